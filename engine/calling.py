@@ -1,0 +1,159 @@
+"""Conversions between what an eager caller holds and the batches that `forward` works on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .checks import check_field_shapes, check_points_shape, check_values
+from .cloud import Cloud, gathered
+from .kernels.bounds import in_range
+from .primitives.dispatch import can_fuse, is_recording
+from .seeding import resolve_seeds
+
+_WORKING_TYPES = {np.dtype(np.float32), np.dtype(np.float64), torch.float32, torch.float64}
+
+
+def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: Any, seed: Any, compact: bool) -> Any:
+    """Runs `forward` on points or a Cloud, batched or not, and gives back the same kind.
+
+    If `forward` takes arrays and kernels can do the work, it gets arrays; otherwise tensors.
+    """
+    bare = not isinstance(data, Cloud)
+    given = Cloud(data) if bare else data
+    _check_shapes(given, bare)
+    lone = given.points.ndim == 2
+    if compact and not lone:
+        raise ValueError("compact=True needs a lone cloud, [N, 3]: the clouds of a batch would differ in size")
+
+    batch_of = _array_batch if takes_arrays and can_fuse((data,) if bare else given) else _tensor_batch
+    points = _vectors("points", batch_of(given.points, lone), lone)
+    seeds = _seeds(seed, points)
+    if bare and not compact:
+        return _like(data, forward(Cloud(points), seeds).points, lone)
+
+    if given.index is None:
+        given = given._replace(index=_row_numbers(points, lone))
+    normals, *others = (None if field is None else batch_of(field, lone) for field in given[1:])
+    fields = [None if normals is None else _vectors("normals", normals, lone), *others]
+    if isinstance(points, Tensor):
+        fields = [None if field is None else field.to(points.device) for field in fields]
+    cloud = forward(Cloud(points, *fields), seeds)
+    if compact:
+        cloud = gathered(cloud, _same_kind(points, _first_copies(cloud)))
+    if bare:
+        return _like(data, cloud.points, lone)
+    models = (data.points if field is None else field for field in data)
+    return Cloud._make(
+        None if out is None else _like(model, out, lone) for model, out in zip(models, cloud, strict=True)
+    )
+
+
+def _check_shapes(cloud: Cloud, bare: bool) -> None:
+    shapes = {}
+    for name, field in zip(Cloud._fields, cloud[:1] if bare else cloud, strict=False):
+        if isinstance(field, np.ndarray | Tensor):
+            shapes[name] = field.shape
+        elif name == "target" and np.isscalar(field):
+            shapes[name] = ()
+        elif field is not None or name == "points":
+            raise TypeError(f"{name} must be a tensor or a NumPy array, got {type(field).__name__}")
+    points = shapes.pop("points")
+    check_points_shape(points)
+    if shapes:
+        check_field_shapes(points, shapes)
+
+
+def _array(field: Any) -> Any:
+    return (
+        field
+        if type(field) is np.ndarray
+        else field.numpy(force=True)
+        if isinstance(field, Tensor)
+        else np.asarray(field)
+    )
+
+
+def _array_batch(field: Any, lone: bool) -> Any:
+    array = _array(field)
+    if not (array.flags.carray and array.dtype.isnative):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return array[None] if lone else array
+
+
+def _tensor_batch(field: Any, lone: bool) -> Any:
+    if isinstance(field, Tensor):
+        return field.unsqueeze(0) if lone else field
+    return torch.from_numpy(_array_batch(field, lone))
+
+
+def _same_kind(points: Any, array: Any) -> Any:
+    return array if type(points) is np.ndarray else torch.from_numpy(array).to(points.device)
+
+
+def _vectors(name: str, vectors: Any, lone: bool) -> Any:
+    """Points or normals in float32 or float64. Their values are checked if they are on the CPU."""
+    is_array = type(vectors) is np.ndarray
+    if vectors.dtype not in _WORKING_TYPES:
+        if not (vectors.dtype == np.float16 if is_array else vectors.is_floating_point()):
+            raise TypeError(f"{name} must be float16, float32 or float64, got {vectors.dtype}")
+        vectors = vectors.astype(np.float32) if is_array else vectors.float()
+    if is_array or (not is_recording() and vectors.is_cpu):
+        array = np.ascontiguousarray(_array(vectors))
+        if not in_range(array):
+            check_values(name, array[0] if lone else array)
+    return vectors
+
+
+def _seeds(seed: Any, points: Any) -> Any:
+    count = points.shape[0]
+    if seed is None:
+        seed = torch.randint(2**62, (count,), device="cpu")
+    if type(seed) is not int and isinstance(seed, Tensor):
+        if isinstance(points, Tensor) and seed.dtype == torch.int64 and seed.shape == (count,):
+            return seed.to(points.device)
+        seed = seed.numpy(force=True)
+    return _same_kind(points, resolve_seeds(seed, count))
+
+
+def _row_numbers(points: Any, lone: bool) -> Any:
+    rows, count = points.shape[:2]
+    if type(points) is np.ndarray:
+        numbers = np.arange(count)[None].repeat(rows, 0)
+    else:
+        numbers = torch.arange(count, device=points.device).repeat(rows, 1)
+    return numbers[0] if lone else numbers
+
+
+def _like(model: Any, result: Any, lone: bool) -> Any:
+    """`result` as the kind of thing that `model` is, in the same precision."""
+    if lone:
+        result = result[0, ...]
+    if isinstance(model, np.ndarray):
+        if model.dtype.kind == "f" and result.itemsize > model.itemsize:
+            result = _narrowed(torch.as_tensor(result), getattr(torch, model.dtype.name))
+        return np.asarray(_array(result), order="C")
+    if not isinstance(model, Tensor):  # a lone cloud's target, given as a number
+        return result.item()
+    result = torch.from_numpy(result) if type(result) is np.ndarray else result
+    if result.dtype != model.dtype and result.is_floating_point() and model.is_floating_point():
+        result = _narrowed(result, model.dtype)
+    return result.contiguous()
+
+
+def _narrowed(values: Tensor, dtype: torch.dtype) -> Tensor:
+    narrow = values.to(dtype)
+    if not is_recording() and values.is_cpu and bool(narrow.isinf().any()):
+        raise OverflowError(f"the result is too large for the input's {dtype}; pass float32 or float64")
+    return narrow
+
+
+def _first_copies(cloud: Cloud) -> Any:
+    """[1, K]: the first copy of each source row of a lone cloud. New points are compared by position."""
+    source = _array(cloud.index)[0]
+    old, new = np.flatnonzero(source >= 0), np.flatnonzero(source < 0)
+    old = old[np.unique(source[old], return_index=True)[1]]
+    new = new[np.unique(_array(cloud.points)[0, new], axis=0, return_index=True)[1]]
+    return np.sort(np.concatenate([old, new]))[None]

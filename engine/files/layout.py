@@ -1,0 +1,98 @@
+"""Works out what each array in a file is: points, normals, a field of each point, or one of each cloud."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..checks import check_points_shape, check_values
+from .stacks import Source
+
+_POINT_NAMES = ("data", "points", "point", "xyz", "pos", "coord", "coords")
+_NORMAL_NAMES = ("normal", "normals")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Reads a file's arrays as batches, even if it holds a lone cloud."""
+
+    source: Source
+    points: str
+    lone: bool
+    clouds: int
+    count: int
+
+    def read(self, name: str, first: int, last: int) -> NDArray[Any]:
+        """Clouds `first` to `last - 1` of an array."""
+        array = self.source.arrays[name]
+        try:
+            return np.asarray(array[...][None] if self.lone else array[first:last])
+        except OSError as error:
+            raise ValueError(f"{self.source.path}: cannot read {name!r}: {error}") from None
+
+    def vectors(self, name: str, batch: NDArray[Any], column: int, first: int) -> NDArray[Any]:
+        """Three columns of a `batch` that was read from cloud `first` on, checked to be finite."""
+        vectors = batch[..., column : column + 3]
+        check_values(f"{self.source.path}: {name}", vectors[0] if self.lone else vectors, first)
+        return vectors
+
+    def row_shape(self, name: str) -> tuple[int, ...]:
+        """The shape of one cloud's part of an array."""
+        return tuple(self.source.arrays[name].shape[0 if self.lone else 1 :])
+
+    def _starting_with(self, sizes: tuple[int, ...]) -> list[str]:
+        return [name for name, array in self.source.arrays.items() if (array.shape or ())[: len(sizes)] == sizes]
+
+    @property
+    def per_point(self) -> list[str]:
+        """The arrays with a value for each point, the points themselves included."""
+        return self._starting_with((self.count,) if self.lone else (self.clouds, self.count))
+
+    @property
+    def per_cloud(self) -> list[str]:
+        return [] if self.lone else [name for name in self._starting_with((self.clouds,)) if name not in self.per_point]
+
+    def find_normals(self) -> tuple[str, int] | None:
+        """The array and first column of the normals: one named so, or else three unit columns after x, y and z."""
+        for name in self.per_point:
+            if _base_name(name) in _NORMAL_NAMES and self.row_shape(name) == (self.count, 3):
+                return name, 0
+        extra = self.read(self.points, 0, 16)[..., 3:].astype(np.float64)
+        for column in range(extra.shape[-1] - 2):
+            lengths = np.linalg.norm(extra[..., column : column + 3], axis=-1)
+            lengths = lengths[lengths != 0]  # tools write zeros where they found no normal
+            if lengths.size and np.mean(np.abs(lengths - 1) < 0.01) > 0.99:
+                return self.points, 3 + column
+        return None
+
+
+def _base_name(name: str) -> str:
+    return name.rpartition("/")[2].lower()
+
+
+def find_layout(source: Source, points: str | None = None) -> Layout:
+    """The layout round the array `points`. By default that is the one with a usual name, or the only one that fits."""
+    arrays = source.arrays
+    if points is None:
+        fitting = [name for name, array in arrays.items() if array.ndim in (2, 3) and array.dtype.kind == "f"]
+        fitting = [name for name in fitting if arrays[name].shape[-1] >= 3 and _base_name(name) not in _NORMAL_NAMES]
+        named = [name for name in arrays if _base_name(name) in _POINT_NAMES and arrays[name].ndim >= 2]
+        candidates = list(arrays) if len(arrays) == 1 else named or fitting
+        points = candidates[0] if len(candidates) == 1 else None
+    if points is None or points not in arrays:
+        listing = ", ".join(f"{name} {list(array.shape or ())}" for name, array in arrays.items()) or "no data sets"
+        raise ValueError(f"{source.path}: name the data set of points with --dataset. The file has: {listing}")
+
+    shape, dtype = tuple(arrays[points].shape or ()), arrays[points].dtype
+    try:
+        # Further columns are fields, unless the cloud lies on its side.
+        wide = len(shape) >= 2 and shape[-1] > 3 and not (shape[-2] <= 9 < shape[-1] or shape[-2] == 3)
+        check_points_shape((*shape[:-1], 3) if wide else shape)
+        if dtype.kind != "f":
+            raise ValueError(f"points must be floating-point, got {dtype}")
+        if shape[0] == 0:
+            raise ValueError("there are no clouds")
+    except ValueError as error:
+        raise ValueError(f"{source.path}: {error}") from None
+    return Layout(source, points, len(shape) == 2, shape[0] if len(shape) == 3 else 1, shape[-2])

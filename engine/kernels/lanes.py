@@ -1,0 +1,124 @@
+"""Scalar maths that LLVM can vectorise, in float32 or float64 as the argument is.
+
+A call into libm, or a Python float beside a float32, would make a loop scalar or twice as wide.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic as _intrinsic
+
+from .runtime import kernel
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+_MANTISSA = {32: 23, 64: 52}
+_BIAS = {32: 127, 64: 1023}
+
+
+@intrinsic
+def like(_: Any, model: Any, value: Any) -> Any:
+    """`value` in the type of `model`, a number or an array of numbers."""
+    kind = model.dtype if isinstance(model, types.Array) else model
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], value, kind)
+
+    return kind(model, value), emit
+
+
+@intrinsic
+def square_length(_: Any, x: Any, y: Any, z: Any) -> Any:
+    """x*x + y*y + z*z in int32, for values that fit in int16. Numba's own arithmetic would be 64-bit."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        words = [builder.sext(value, ir.IntType(32)) for value in args]
+        xx, yy, zz = (builder.mul(word, word) for word in words)
+        return builder.add(builder.add(xx, yy), zz)
+
+    return types.int32(types.int16, types.int16, types.int16), emit
+
+
+def _extreme(predicate: str) -> Callable[..., Any]:
+    """A minimum or maximum that ignores NaN's rules, without which a running one does not vectorise."""
+
+    def typed(_: Any, a: Any, b: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            flags = ("nnan", "nsz")
+            return builder.select(builder.fcmp_ordered(predicate, *args, flags=flags), *args, flags=flags)
+
+        return a(a, a), emit
+
+    return intrinsic(typed)
+
+
+larger = _extreme(">")
+smaller = _extreme("<")
+
+
+def _series(term: Callable[[int], float], single: int, double: int) -> Callable[..., Any]:
+    """The sum of `term(k) * x**k`, over `single` terms in float32 and `double` terms in float64."""
+
+    def typed(_: Any, x: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            terms = [args[0].type(term(k)) for k in range(single if x.bitwidth == 32 else double)]
+            total = terms.pop()
+            for coefficient in reversed(terms):
+                product = builder.fmul(total, args[0], flags=("contract",))
+                total = builder.fadd(product, coefficient, flags=("contract",))
+            return total
+
+        return x(x), emit
+
+    return intrinsic(typed)
+
+
+_exp2_series = _series(lambda k: math.log(2) ** k / math.factorial(k), 7, 13)
+_sin_series = _series(lambda k: (-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1), 6, 11)
+_cos_series = _series(lambda k: (-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k), 7, 11)
+_log_series = _series(lambda k: 2 / (2 * k + 1), 5, 11)
+
+
+@intrinsic
+def _power_of_two(_: Any, whole: Any) -> Any:
+    """2**whole for a float that holds a whole number within the exponent's range."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        width, real = whole.bitwidth, args[0].type
+        integer = ir.IntType(width)
+        # Adding 2**mantissa leaves the biased exponent in the lowest bits.
+        bits = builder.bitcast(builder.fadd(args[0], real(2.0 ** _MANTISSA[width] + _BIAS[width])), integer)
+        return builder.bitcast(builder.shl(bits, integer(_MANTISSA[width])), real)
+
+    return whole(whole), emit
+
+
+@kernel("contract", inline=True)
+def exp2(x: Any) -> Any:
+    """2**x for x up to 127. Results stop falling at 2**-100, clear of the slow subnormal numbers."""
+    x = larger(x, like(x, -100))
+    whole = np.rint(x)
+    return _exp2_series(x - whole) * _power_of_two(whole)
+
+
+@kernel("contract", inline=True)
+def log(x: Any) -> Any:
+    """The natural logarithm of a positive number within float32's range."""
+    # The exponent that brings x into [sqrt(1/2), sqrt(2)), read from its bits as a float32.
+    exponent = like(x, np.int32(np.int32(np.float32(x).view(np.int32) - 0x3F3504F3) >> 23))
+    mantissa = x * _power_of_two(-exponent)
+    ratio = (mantissa - like(x, 1)) / (mantissa + like(x, 1))
+    return ratio * _log_series(ratio * ratio) + exponent * like(x, math.log(2))
+
+
+@kernel("contract", inline=True)
+def sincos(half_turns: Any) -> tuple[Any, Any]:
+    """The sine and cosine of pi * half_turns."""
+    whole = np.rint(half_turns)
+    rest = half_turns - whole
+    half = whole * like(whole, 0.5)
+    sign = like(whole, 1) if np.rint(half) == half else like(whole, -1)
+    return sign * rest * _sin_series(rest * rest), sign * _cos_series(rest * rest)

@@ -1,0 +1,89 @@
+"""How kernels are compiled, given their arguments, and spread over threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_NANOSECONDS_PER_THREAD = 100_000  # less work than this does not pay for waking a thread
+
+
+def kernel(*liberties: str, inline: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Compiles a function with Numba: cached on disk, and without the GIL.
+
+    Arithmetic is exact IEEE unless `liberties` names LLVM fast-math flags, such as "contract",
+    which allows fused multiply-adds.
+    """
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        options = {"nogil": True, "error_model": "numpy", "fastmath": set(liberties), "forceinline": inline}
+        try:
+            compiled = numba.njit(function, cache=True, **options)
+        except RuntimeError:  # no folder can be written, as in a read-only container
+            compiled = numba.njit(function, **options)
+        return cast(Callable[_P, _R], compiled)
+
+    return decorate
+
+
+def fitted(array: Array, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """`array` broadcast to `shape`, contiguous and of `dtype`. Kernels check no bounds, so this must."""
+    if array.shape != shape:
+        try:
+            array = np.broadcast_to(array, shape).copy()
+        except ValueError:
+            raise ValueError(f"parameters of shape {list(array.shape)} do not fit {list(shape)}") from None
+    return np.ascontiguousarray(array, dtype)
+
+
+def flat(vectors: Array) -> Array:
+    """[B, N, 3] as [B, 3N]. A stride that is known at compile time lets loops vectorise."""
+    rows, count, width = vectors.shape
+    if width != 3 or count == 0:
+        raise ValueError(f"expected shape [B, N, 3] with N at least 1, got {list(vectors.shape)}")
+    return vectors.reshape(rows, 3 * count)
+
+
+@kernel(inline=True)
+def checked_row(index: int, count: int) -> int:
+    """`index`, once it is known to lie among `count` points."""
+    if not 0 <= index < count:
+        raise IndexError("a point index is out of range")
+    return index
+
+
+def over_rows(loop: Callable[..., None], rows: int, row_nanoseconds: int, *args: Any) -> None:
+    """Calls `loop(first, last, *args)` over `rows` clouds, on up to `torch.get_num_threads()` threads.
+
+    A cloud is never divided, so its result cannot depend on the number of threads.
+    """
+    worthwhile = rows * row_nanoseconds // _NANOSECONDS_PER_THREAD
+    if worthwhile < 2 or (threads := min(worthwhile, rows, torch.get_num_threads())) < 2:
+        loop(0, rows, *args)
+        return
+    edges = [rows * part // threads for part in range(threads + 1)]
+    helpers = [_pool.submit(loop, edges[part], edges[part + 1], *args) for part in range(threads - 1)]
+    loop(edges[-2], rows, *args)
+    for helper in helpers:
+        helper.result()
+
+
+def _new_pool() -> None:
+    """Threads do not survive a fork, so each process has a pool of its own (which OpenMP cannot do)."""
+    global _pool
+    _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="pointmorph")
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)

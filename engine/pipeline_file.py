@@ -1,0 +1,157 @@
+"""Pipelines as versioned YAML. A file names operators and gives their options; it can never run code."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from . import operators
+from .compose import Compose, OneOf
+from .files.atomic import atomic_write
+from .files.strict_yaml import parse_yaml
+from .operator import Operator
+from .options import nearest
+from .presets import find_pipeline
+
+VERSION = 1
+
+_BUILT_IN: dict[str, type[Operator]] = {name: getattr(operators, name) for name in operators.__all__}
+_BUILT_IN |= {"Compose": Compose, "OneOf": OneOf}
+
+
+def load(source: str | os.PathLike[str], *, up: str | None = None) -> Compose:
+    """The pipeline in a YAML file, or the preset of that name. `up` overrides its vertical axis."""
+    path = find_pipeline(source)
+    try:
+        pipeline = from_document(parse_yaml(path))
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+    return pipeline if up is None else pipeline.with_up(up)
+
+
+def save(pipeline: Operator, path: str | os.PathLike[str]) -> None:
+    """Writes `pipeline` as YAML, with every option, so that later changes to defaults do not reach it.
+
+    Raises:
+        ValueError: if `load` could not give the same pipeline back.
+    """
+    if not isinstance(pipeline, Compose):
+        raise ValueError(
+            f"a pipeline file holds a Compose, which has draws of its own: save Compose({type(pipeline).__name__}(...))"
+        )
+    if weights := list(pipeline.state_dict()):
+        raise ValueError(f"a pipeline file holds options only, and would lose the tensor {weights[0]!r}")
+    text = yaml.safe_dump(to_document(pipeline), sort_keys=False, default_flow_style=None, width=120)
+    with atomic_write(Path(path), overwrite=True) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def to_document(pipeline: Operator, *, strict: bool = True) -> dict[str, Any]:
+    """`pipeline` as plain data. Unless `strict`, an option that is not plain data is described instead."""
+    if isinstance(pipeline, Compose):
+        return {"version": VERSION, **_options_of(pipeline, strict)}
+    return {"version": VERSION, "up": pipeline.up, "operator": _plain(pipeline, "", strict)}
+
+
+def from_document(document: Any) -> Compose:
+    """The pipeline that a parsed file describes."""
+    if not isinstance(document, dict):
+        raise ValueError("expected a mapping with the keys 'version' and 'steps'")
+    keys = ["version", *inspect.signature(Compose).parameters]
+    for key in document:
+        if key not in keys:
+            raise ValueError(f"unknown key {key!r}: {nearest(key, keys)}")
+    options = dict(document)
+    if "version" not in options:
+        raise ValueError(f"the key 'version' is missing; add the line `version: {VERSION}`")
+    if (version := options.pop("version")) != VERSION:
+        raise ValueError(f"'version' is {version!r}, but this pointmorph reads only version {VERSION}")
+    pipeline = _build(Compose, options, "")
+    assert isinstance(pipeline, Compose)
+    return pipeline
+
+
+def _options_of(operator: Operator, strict: bool) -> dict[str, Any]:
+    options = sorted(operator.options().items(), key=lambda item: item[0] == "steps")
+    return {key: _plain(value, f"{type(operator).__name__}'s option {key!r}", strict) for key, value in options}
+
+
+def _plain(value: Any, what: str, strict: bool) -> Any:
+    if isinstance(value, Operator):
+        kind = type(value)
+        name = kind.__name__ if _BUILT_IN.get(kind.__name__) is kind else f"{kind.__module__}.{kind.__name__}"
+        return {name: _options_of(value, strict)}
+    if isinstance(value, tuple | list):
+        return [_plain(item, what, strict) for item in value]
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if strict:
+        raise ValueError(f"{what} is a {type(value).__name__}; a file holds only numbers, text, lists and operators")
+    return f"<{type(value).__name__}>"
+
+
+def _subclasses(kind: type[Operator]) -> Iterator[type[Operator]]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _find_operator(name: str, place: str) -> type[Operator]:
+    """A built-in operator, or a user's that is imported: by `module.Class`, or by a unique class name."""
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]
+    own = {
+        f"{k.__module__}.{k.__name__}": k for k in _subclasses(Operator) if not k.__module__.startswith("pointmorph.")
+    }
+    if name in own:
+        return own[name]
+    module, _, short = name.rpartition(".")
+    matches = [full for full, kind in own.items() if kind.__name__ == short and module in ("", "__main__")]
+    if len(matches) == 1:
+        return own[matches[0]]
+    if matches:
+        raise ValueError(f"{place}: {name!r} could be any of {', '.join(matches)}")
+    raise ValueError(
+        f"{place}: unknown operator {name!r}: {nearest(name, [*_BUILT_IN, *own])}. "
+        "An operator of your own must be imported first (on the command line, with --import)"
+    )
+
+
+def _step(entry: Any, place: str) -> Operator:
+    if isinstance(entry, str):
+        entry = {entry: None}
+    if not isinstance(entry, dict) or len(entry) != 1:
+        raise ValueError(
+            f"{place}: expected one operator with its options indented under it, like `Scale: {{low: 0.8}}`"
+        )
+    ((name, options),) = entry.items()
+    kind = _find_operator(str(name), place)
+    if options is not None and not isinstance(options, dict):
+        raise ValueError(f"{place}: the options of {name} must be `key: value` pairs, got {options!r}")
+    return _build(kind, options or {}, place)
+
+
+def _value(value: Any, place: str) -> Any:
+    """An option's value, in which a mapping stands for an operator."""
+    if isinstance(value, list):
+        return [_value(item, f"{place}[{position}]") for position, item in enumerate(value)]
+    return _step(value, place) if isinstance(value, dict) else value
+
+
+def _build(kind: type[Operator], options: dict[Any, Any], place: str) -> Operator:
+    prefix = f"{place}." if place else ""
+    options, steps = {str(key): value for key, value in options.items()}, []
+    for key, parameter in inspect.signature(kind).parameters.items():
+        if parameter.kind == inspect.Parameter.VAR_POSITIONAL:
+            entries = options.pop(key, None)
+            if not isinstance(entries, list):
+                raise ValueError(f"'{prefix}{key}' must be given, as a list of operators")
+            steps = [_step(entry, f"{prefix}{key}[{position}]") for position, entry in enumerate(entries)]
+    options = {key: _value(value, prefix + key) for key, value in options.items()}
+    try:
+        return kind(*steps, **options)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}: {error}" if place else str(error)) from None

@@ -1,0 +1,57 @@
+"""The few coarse steps that operators are written on.
+
+Each is defined by tensor code, which scripts, exports and differentiates. Where none of that is needed,
+`dispatch.primitive` runs a fused kernel in its place. Per-cloud parameters are float64; points keep their type.
+"""
+
+from .affine import linear, linear_normals, rotation, scale_shift
+from .blend import blend
+from .draws import (
+    between,
+    bits,
+    choice,
+    choice_table,
+    directions,
+    integers,
+    normal,
+    normal_between,
+    permutation,
+    split,
+    uniform,
+)
+from .farthest import farthest_points
+from .glue import beside, either, joined, padded
+from .grid import distances, heights
+from .rows import take, thin
+from .sphere import unit_sphere
+from .waves import waves
+
+__all__ = [
+    "beside",
+    "between",
+    "bits",
+    "blend",
+    "choice",
+    "choice_table",
+    "directions",
+    "distances",
+    "either",
+    "farthest_points",
+    "heights",
+    "integers",
+    "joined",
+    "linear",
+    "linear_normals",
+    "normal",
+    "normal_between",
+    "padded",
+    "permutation",
+    "rotation",
+    "scale_shift",
+    "split",
+    "take",
+    "thin",
+    "uniform",
+    "unit_sphere",
+    "waves",
+]

@@ -1,0 +1,70 @@
+"""Affine maps, and their action on normals.
+
+Definitions work on planes, [B, 3, N], where a runtime's inner loops are long; the transposes between
+consecutive primitives cancel in an exported graph. They avoid matrix products, which TF32 and autocast round.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .. import constants
+from ..kernels import affine as kernels
+from .dispatch import primitive
+
+
+@primitive(kernels.scale_shift)
+def scale_shift(points: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
+    """`points * scale + shift`, with `scale` and `shift` of shape [B, 3], or None."""
+    planes = points.transpose(1, 2)
+    if scale is not None:
+        planes = planes * scale.to(points.dtype).unsqueeze(-1)
+    if shift is not None:
+        planes = planes + shift.to(points.dtype).unsqueeze(-1)
+    return planes.transpose(1, 2)
+
+
+@primitive(kernels.linear)
+def linear(points: Tensor, matrix: Tensor) -> Tensor:
+    """Each point times its cloud's `matrix`, [B, 3, 3], as a column vector."""
+    return (matrix.to(points.dtype).unsqueeze(-1) * points.transpose(1, 2).unsqueeze(1)).sum(2).transpose(1, 2)
+
+
+def _cross(a: Tensor, b: Tensor) -> Tensor:
+    ax, ay, az = a.unbind(1)
+    bx, by, bz = b.unbind(1)
+    return torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], 1)
+
+
+def carried_normals(normals: Tensor, jacobian: Tensor) -> Tensor:
+    """Unit normals under a `jacobian` of shape [B, 3, 3, N or 1], by its inverse transpose.
+
+    That is the matrix of cofactors times the determinant's sign, which also exists where the map is singular.
+    """
+    top, middle, bottom = jacobian.unbind(1)
+    first = _cross(middle, bottom)
+    cofactors = torch.stack([first, _cross(bottom, top), _cross(top, middle)], 1)
+    moved = (cofactors * normals.transpose(1, 2).unsqueeze(1).to(jacobian.dtype)).sum(2)
+    length = (moved * moved).sum(1, keepdim=True).clamp(min=constants.SMALLEST_SQUARE).sqrt()
+    length = torch.where((first * top).sum(1, keepdim=True) < 0, -length, length)
+    return (moved / length).to(normals.dtype).transpose(1, 2)
+
+
+@primitive(kernels.linear_normals)
+def linear_normals(normals: Tensor, matrix: Tensor) -> Tensor:
+    """The unit normals of a surface whose points were multiplied by `matrix`, [B, 3, 3]."""
+    size = matrix.abs().amax([-2, -1], keepdim=True).clamp(min=constants.SMALLEST_SQUARE)
+    return carried_normals(normals, (matrix / size).to(normals.dtype).unsqueeze(-1))
+
+
+@primitive(kernels.rotation)
+def rotation(degrees: Tensor) -> Tensor:
+    """float64 [..., 3, 3]: Rz @ Ry @ Rx for Euler angles [..., 3] about x, y and z."""
+    radians = degrees.double() * (math.pi / 180)
+    sx, sy, sz = radians.sin().split(1, -1)
+    cx, cy, cz = radians.cos().split(1, -1)
+    sysx, sycx = sy * sx, sy * cx
+    top = [cz * cy, cz * sysx - sz * cx, cz * sycx + sz * sx]
+    middle = [sz * cy, sz * sysx + cz * cx, sz * sycx - cz * sx]
+    return torch.cat(top + middle + [-sy, cy * sx, cy * cx], -1).unflatten(-1, [3, 3])

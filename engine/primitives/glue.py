@@ -1,0 +1,43 @@
+"""Steps that torch and NumPy spell differently, so that an operator can be written once for both."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .dispatch import primitive
+
+
+@primitive(lambda _, constant: constant)
+def beside(model: Tensor, constant: Tensor) -> Tensor:
+    """An operator's `constant`, ready for arithmetic with `model`."""
+    return constant.to(model.device)
+
+
+@primitive(lambda first, second: np.concatenate([first, second], 1, dtype=first.dtype))
+def joined(first: Tensor, second: Tensor) -> Tensor:
+    """`first` and then `second` along axis 1, in the type of `first`."""
+    return torch.cat([first, second.to(first.dtype)], 1)
+
+
+def _pad_array(field: Any, count: int, value: int) -> Any:
+    dtype = np.int64 if value < 0 and field.dtype.kind in "ub" else field.dtype
+    filler = np.full((len(field), count, *field.shape[2:]), value, dtype)
+    return np.concatenate([field, filler], 1, dtype=dtype, casting="unsafe")
+
+
+@primitive(_pad_array)
+def padded(field: Tensor, count: int, value: int) -> Tensor:
+    """A per-point `field` with `count` more points of `value`. An unsigned one becomes int64 to hold a -1."""
+    if value < 0 and not field.is_signed():
+        field = field.long()
+    shape = list(field.shape)
+    shape[1] = count
+    return torch.cat([field, torch.full(shape, value, dtype=field.dtype, device=field.device)], 1)
+
+
+@primitive(lambda condition, chosen, other: np.where(condition.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, other))
+def either(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """Each row from `chosen` where `condition`, bool [B], holds, and from `other` elsewhere."""
+    return torch.where(condition.reshape([-1] + [1] * (chosen.dim() - 1)), chosen, other)

@@ -1,0 +1,42 @@
+"""Turns the `seed` that a caller gives into one seed for each cloud. Needs no torch."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_INT64 = range(-(2**63), 2**63)
+_MASK = 2**64 - 1
+
+
+def seeds(seed: int, count: int, *, start: int = 0) -> NDArray[np.int64]:
+    """The seeds of rows `start` to `start + count - 1` of a batch that is called with `seed`.
+
+    Row i gets `(h >> 2) + i`, where h is the first output of SplitMix64 started at `seed`. So a row does
+    not depend on the size of its batch, and neighbouring values of `seed` give unrelated rows.
+    """
+    seed = operator.index(seed)
+    if seed not in _INT64:
+        raise ValueError(f"seed must fit in an int64, got {seed}")
+    if count < 0 or start < 0:
+        raise ValueError(f"count and start must not be negative, got {count} and {start}")
+    state = (seed + 0x9E3779B97F4A7C15) & _MASK
+    state = ((state ^ state >> 30) * 0xBF58476D1CE4E5B9) & _MASK
+    state = ((state ^ state >> 27) * 0x94D049BB133111EB) & _MASK
+    first = ((state ^ state >> 31) >> 2) + start
+    return np.arange(first, first + count, dtype=np.int64)
+
+
+def resolve_seeds(seed: Any, count: int) -> NDArray[np.int64]:
+    """One seed for each of `count` clouds: an integer goes through `seeds`, an array is used as given."""
+    if type(seed) is int:
+        return seeds(seed, count)
+    given = np.asarray(seed)
+    if given.dtype.kind not in "iu" or (given.size and int(given.max()) not in _INT64):
+        raise TypeError(f"seed must be an integer or an array of integers that fit in int64, got {given.dtype}")
+    if given.ndim == 0:
+        return seeds(int(given), count)
+    if given.shape != (count,):
+        raise ValueError(f"seed must hold one value for each cloud, shape [{count}], got {list(given.shape)}")
+    return given.astype(np.int64)

@@ -1,0 +1,55 @@
+"""Fast 3D point cloud augmentation: one pipeline, one seed, the same result everywhere.
+
+Names load on first use, so that importing the package does not import torch.
+"""
+
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "engine": ["primitives"],
+    "engine.cloud": ["Cloud", "extended", "gathered", "moved"],
+    "engine.compose": ["Compose", "OneOf"],
+    "engine.operator": ["Operator"],
+    "engine.operators": [
+        "Crop",
+        "Dropout",
+        "Elastic",
+        "FarthestPointSample",
+        "Flip",
+        "Jitter",
+        "LocalDropout",
+        "Normalize",
+        "Outliers",
+        "PointWOLF",
+        "RandomSample",
+        "Rotate",
+        "Scale",
+        "Shear",
+        "Shuffle",
+        "Translate",
+    ],
+    "engine.pipeline_file": ["load", "save"],
+    "engine.presets": ["preset_names"],
+    "engine.primitives.dispatch": ["unfused"],
+    "engine.seeding": ["seeds"],
+    "export.errors": ["ExportError"],
+    "export.runners": ["load_graph"],
+    "export.writing": ["export_graph"],
+    "server.serving": ["serve"],
+}
+_HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = __import__(f"{__name__}.{_HOMES[name]}", fromlist=[name])
+    globals()[name] = getattr(home, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
