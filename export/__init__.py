@@ -1,0 +1,1 @@
+"""Pipelines as self-contained ONNX, TorchScript and `.pt2` files, and runners for those files."""

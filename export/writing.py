@@ -1,0 +1,83 @@
+"""`export_graph`: writes a graph, checks it, and only then puts it in place."""
+
+import copy
+import logging
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..engine.files.atomic import atomic_write
+from ..engine.operator import Operator
+from ..engine.pipeline_file import load, to_document
+from .errors import ExportError
+from .flat import FlatPipeline
+from .runners import load_graph
+from .runtime import onnxruntime
+from .signature import Signature, graph_suffix, ordered_fields
+from .torch_formats import write_pt2, write_torchscript
+from .verification import verify
+
+
+def export_graph(
+    pipeline: Operator | str | os.PathLike[str],
+    path: str | os.PathLike[str],
+    *,
+    fields: str | Iterable[str] = (),
+    dtype: str = "float32",
+    up: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Writes a pipeline as one self-contained file that takes `points` and `seed`, with dynamic B and N.
+
+    Args:
+        pipeline: an operator, a preset's name or a pipeline file.
+        path: ends in `.onnx`, `.pt` (TorchScript) or `.pt2` (torch.export).
+        fields: what the graph carries besides points: "normals", "features", "labels", "target", "index".
+        dtype: "float32" or "float64".
+        up: overrides the pipeline's vertical axis.
+        overwrite: whether an existing file may be replaced.
+
+    Raises:
+        ExportError: if the graph cannot be made, or differs from the pipeline. No file is then written.
+    """
+    path = Path(path)
+    suffix = graph_suffix(path)
+    if dtype not in ("float32", "float64"):
+        raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}")
+    operator = pipeline if isinstance(pipeline, Operator) else load(pipeline)
+    operator = copy.deepcopy(operator if up is None else operator.with_up(up)).cpu().eval().requires_grad_(False)
+    signature = Signature(to_document(operator, strict=False), ordered_fields(fields), dtype)
+
+    write = write_torchscript if suffix == ".pt" else write_pt2
+    if suffix == ".onnx":
+        onnxruntime()  # the check needs it, so fail before the slow part
+        from .onnx_format import write_onnx as write  # onnxscript takes a second to import
+
+    with atomic_write(path, overwrite=overwrite) as scratch:
+        try:
+            with _quiet():
+                write(FlatPipeline(operator, signature), signature, scratch)
+            graph = load_graph(scratch, threads=1)
+        except OSError:
+            raise
+        except Exception as error:  # torch's compilers share no narrower base class
+            raise ExportError(f"cannot export to {suffix}: {error}") from error
+        verify(operator, graph)
+    return path
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides the exporters' remarks on their own internals, on which a user cannot act."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
