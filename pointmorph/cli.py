@@ -1,0 +1,161 @@
+"""The command line. Each command imports what it needs when it runs, so `--help` answers at once."""
+
+import importlib
+import secrets
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from .engine.compose import Compose
+
+app = typer.Typer(
+    help="Augment 3D point clouds: one pipeline, one seed, the same result everywhere.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_PIPELINE_HELP = "A preset's name or a pipeline file."
+Input = Annotated[Path, Argument(metavar="INPUT", help="An HDF5 or NPY file of clouds.")]
+Pipeline = Annotated[str, Option(help=_PIPELINE_HELP)]
+Up = Annotated[str | None, Option(help="The data's vertical axis, x, y or z, if not the pipeline's.")]
+Dataset = Annotated[str | None, Option(help="The HDF5 data set of points, if its name is unusual.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Imports = Annotated[
+    list[str] | None, Option("--import", metavar="MODULE", help="A module with operators of your own. Repeatable.")
+]
+
+
+def _import_all(modules: list[str] | None) -> None:
+    if modules:
+        sys.path.append(str(Path.cwd()))
+    for module in modules or ():
+        importlib.import_module(module.removesuffix(".py"))
+
+
+def _load(pipeline: str, up: str | None, imports: list[str] | None) -> "Compose":
+    from .engine.pipeline_file import load
+
+    _import_all(imports)
+    return load(pipeline, up=up and up.lower())
+
+
+@app.command()
+def demo(out: Annotated[Path, Option(help="The folder for its files.")] = Path("pointmorph-demo")) -> None:
+    """Augment, export and serve built-in shapes, compare the results, and draw them."""
+    from .demo import run_demo
+
+    run_demo(out)
+
+
+@app.command()
+def augment(
+    source: Input,
+    output: Annotated[Path, Argument(help="The HDF5 or NPY file to write.")],
+    pipeline: Pipeline,
+    seed: Annotated[int | None, Option(help="By default a random one, which is printed.")] = None,
+    copies: Annotated[int, Option(min=1, help="How many augmented versions of each cloud to write.")] = 1,
+    up: Up = None,
+    dataset: Dataset = None,
+    overwrite: Overwrite = False,
+    imports: Imports = None,
+) -> None:
+    """Augment a file of clouds. Labels and all other data sets are kept."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from .engine.files.augment import augment_file
+
+    operator = _load(pipeline, up, imports)
+    seed = secrets.randbits(32) if seed is None else seed
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Augmenting", total=None)
+        summary = augment_file(
+            operator,
+            source,
+            output,
+            seed=seed,
+            copies=copies,
+            dataset=dataset,
+            overwrite=overwrite,
+            progress=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    normals = f", normals in {summary.normals}" if summary.normals else ""
+    print(f"Wrote {output}: {summary.clouds:,} × {summary.points:,} points{normals}, seed {seed}")
+
+
+@app.command()
+def preview(
+    source: Input,
+    output: Annotated[Path, Argument(help="The picture to write: .png, .svg or .pdf.")],
+    pipeline: Pipeline,
+    seed: Annotated[int, Option(help="Chooses the draws.")] = 0,
+    draws: Annotated[int, Option(min=1, max=16, help="How many draws to show beside each original.")] = 4,
+    clouds: Annotated[int, Option(min=1, max=16, help="How many of the file's clouds to show.")] = 3,
+    first: Annotated[int, Option(min=0, help="The first cloud to show.")] = 0,
+    up: Up = None,
+    dataset: Dataset = None,
+    overwrite: Overwrite = False,
+    imports: Imports = None,
+) -> None:
+    """Draw clouds beside several augmented versions of each."""
+    from .engine.files.layout import find_layout
+    from .engine.files.stacks import open_source
+    from .preview import save_preview
+
+    operator = _load(pipeline, up, imports)
+    with open_source(source) as opened:
+        layout = find_layout(opened, dataset)
+        if first >= layout.clouds:
+            raise ValueError(f"--first is {first}, but the last cloud in {source} is {layout.clouds - 1}")
+        shown = layout.vectors(layout.points, layout.read(layout.points, first, first + clouds), 0, first)
+    save_preview(operator, list(shown), output, seed=seed, draws=draws, overwrite=overwrite)
+    print(f"Wrote {output}")
+
+
+@app.command()
+def export(
+    pipeline: Annotated[str, Argument(help=_PIPELINE_HELP)],
+    output: Annotated[Path, Argument(help="The graph to write: .onnx, .pt (TorchScript) or .pt2.")],
+    fields: Annotated[str, Option(help="Any of normals,features,labels,target,index.")] = "",
+    dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
+    up: Up = None,
+    overwrite: Overwrite = False,
+    imports: Imports = None,
+) -> None:
+    """Write a pipeline as a self-contained graph, checked against Python."""
+    from .export.writing import export_graph
+
+    export_graph(_load(pipeline, up, imports), output, fields=fields, dtype=dtype, overwrite=overwrite)
+    print(f"Wrote {output}")
+
+
+@app.command()
+def serve(
+    models: Annotated[
+        list[str] | None,
+        Argument(metavar="[MODEL]...", help="Exported graphs, pipeline files or presets. By default all presets."),
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="On the loopback address; 0 picks a free one.")] = 8000,
+    imports: Imports = None,
+) -> None:
+    """Serve pipelines over HTTP with the Open Inference Protocol."""
+    from .server.serving import serve
+
+    _import_all(imports)
+    serve(*models or (), port=port)
+
+
+def main() -> None:
+    """Runs a command, and reports a mistake in its input in one line."""
+    from .export.errors import ExportError
+
+    try:
+        app(prog_name="pointmorph")
+    except (ValueError, OSError, OverflowError, ModuleNotFoundError, ExportError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,79 @@
+"""Pictures of clouds beside their augmented versions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from .engine.cloud import Cloud
+from .engine.files.atomic import atomic_write
+from .engine.operator import Operator
+from .engine.seeding import seeds
+
+_MOST_DRAWN = 20_000
+_AZIMUTH, _ELEVATION = np.radians(-38), np.radians(22)
+
+
+def _view(points: NDArray[Any], up: str) -> NDArray[Any]:
+    """Points as (right, up, towards the viewer), seen from above and to one side."""
+    x, y, z = np.roll(points, 1 - "xyz".index(up), axis=1).T
+    right, front = x * np.cos(_AZIMUTH) - z * np.sin(_AZIMUTH), x * np.sin(_AZIMUTH) + z * np.cos(_AZIMUTH)
+    cos, sin = np.cos(_ELEVATION), np.sin(_ELEVATION)
+    return np.stack([right, y * cos - front * sin, y * sin + front * cos], 1)
+
+
+def _panels(pipeline: Operator, points: Any, row_seeds: NDArray[np.int64]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    """The original and each draw as (view, shade). A point keeps its shade, and a new one has NaN."""
+    height = points[:, "xyz".index(pipeline.up)]
+    shades = np.append((height - height.min()) / (np.ptp(height) or 1), np.nan)
+    clouds: list[Any] = [(points, np.arange(len(points)))]
+    for seed in row_seeds:
+        result: Any = pipeline(Cloud(points), seed[None])
+        clouds.append((result.points, result.index))
+    panels = []
+    for cloud, index in clouds:
+        shown = np.random.default_rng(0).permutation(len(cloud))[:_MOST_DRAWN]
+        panels.append((_view(cloud[shown] - points.mean(0), pipeline.up), shades[index[shown]]))
+    return panels
+
+
+def save_preview(
+    pipeline: Operator, clouds: Sequence[NDArray[Any]], path: Path, *, seed: int, draws: int, overwrite: bool
+) -> None:
+    """Draws a row for each cloud: the original, then `draws` results, at one scale and coloured by original height."""
+    figure = Figure(figsize=(2.2 * (draws + 1), 2.2 * len(clouds) + 0.3), layout="constrained")
+    if path.suffix.lower()[1:] not in FigureCanvasAgg(figure).get_supported_filetypes():
+        raise ValueError(f"{path}: a picture's name must end in a suffix such as .png, .svg or .pdf")
+    with atomic_write(path, overwrite=overwrite) as scratch:
+        for row, axes in enumerate(figure.subplots(len(clouds), draws + 1, squeeze=False)):
+            panels = _panels(pipeline, clouds[row].astype(np.float64), seeds(seed, draws, start=row * draws))
+            for column, (plot, (view, shade), (middle, reach)) in enumerate(
+                zip(axes, panels, _windows(panels), strict=True)
+            ):
+                order = np.argsort(view[:, 2])
+                size = np.clip(5000 / len(view), 0.3, 12)
+                dots = plot.scatter(
+                    *view[order, :2].T, c=shade[order], s=size, vmin=0, vmax=1.1, linewidths=0, plotnonfinite=True
+                )
+                dots.set_cmap(dots.get_cmap().with_extremes(bad="crimson"))
+                plot.set(xlim=middle[0] + (-reach, reach), ylim=middle[1] + (-reach, reach), aspect="equal")
+                plot.set_axis_off()
+                if row == 0:
+                    plot.set_title(f"draw {column}" if column else "original", fontsize=11)
+        figure.savefig(scratch, dpi=110)
+
+
+def _windows(panels: list[tuple[NDArray[Any], NDArray[Any]]]) -> list[tuple[NDArray[Any], float]]:
+    """Each panel's middle and half-width: one for all, unless that would shrink a cloud to a speck."""
+
+    def window(view: NDArray[Any]) -> tuple[NDArray[Any], float]:
+        low, high = view[:, :2].min(0), view[:, :2].max(0)
+        return (low + high) / 2, 0.52 * float((high - low).max()) or 1.0
+
+    own = [window(view) for view, _ in panels]
+    shared = window(np.concatenate([view for view, _ in panels]))
+    return [shared] * len(own) if shared[1] < 8 * min(reach for _, reach in own) else own
