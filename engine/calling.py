@@ -52,7 +52,7 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
 
 
 def _check_shapes(cloud: Cloud, bare: bool) -> None:
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for name, field in zip(Cloud._fields, cloud[:1] if bare else cloud, strict=False):
         if isinstance(field, np.ndarray | Tensor):
             shapes[name] = field.shape
@@ -121,7 +121,7 @@ def _seeds(seed: Any, points: Any) -> Any:
 def _row_numbers(points: Any, lone: bool) -> Any:
     rows, count = points.shape[:2]
     if type(points) is np.ndarray:
-        numbers = np.arange(count)[None].repeat(rows, 0)
+        numbers: Any = np.arange(count)[None].repeat(rows, 0)
     else:
         numbers = torch.arange(count, device=points.device).repeat(rows, 1)
     return numbers[0] if lone else numbers
@@ -132,7 +132,7 @@ def _like(model: Any, result: Any, lone: bool) -> Any:
     if lone:
         result = result[0, ...]
     if isinstance(model, np.ndarray):
-        if model.dtype.kind == "f" and result.itemsize > model.itemsize:
+        if model.dtype.kind == "f" and result.itemsize > model.itemsize and _array(result).dtype.kind == "f":
             result = _narrowed(torch.as_tensor(result), getattr(torch, model.dtype.name))
         return np.asarray(_array(result), order="C")
     if not isinstance(model, Tensor):  # a lone cloud's target, given as a number

@@ -27,7 +27,7 @@ def _recording_options(init: Callable[..., None]) -> Callable[..., None]:
         bound = validated(init, self, args, kwargs)
         init(*bound.args, **bound.kwargs)
         if type(self).__init__ is wrapper:  # not a call from a subclass's constructor
-            options = {}
+            options: dict[str, Any] = {}
             for name, value in list(bound.arguments.items())[1:]:
                 keywords = bound.signature.parameters[name].kind == inspect.Parameter.VAR_KEYWORD
                 options |= value if keywords else {name: value}

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import inspect
+import types
 import typing
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal
@@ -17,7 +18,7 @@ def ends(span: Any, count: int) -> list[list[float]]:
     """[lows, highs] of a range, `count` of each. A lone number x means -x to x."""
     if np.ndim(span) == 0 or (len(span) == 3 and np.ndim(span) == 1):
         return [[-x for x in np.broadcast_to(span, count).tolist()], np.broadcast_to(span, count).tolist()]
-    return np.broadcast_to(span, (count, 2)).T.tolist()  # type: ignore[no-any-return]
+    return np.broadcast_to(span, (count, 2)).T.tolist()
 
 
 def _ordered(span: Any) -> Any:
@@ -72,11 +73,11 @@ def _parameters(init: Callable[..., None]) -> tuple[inspect.Signature, dict[str,
     except NameError:  # a user's annotation names something that exists only for type checkers
         hints = {}
     hints.pop("return", None)
-    return (
-        inspect.signature(init),
-        hints,
-        {name: TypeAdapter(tuple[hint], config=_CONFIG) for name, hint in hints.items()},
-    )  # type: ignore[valid-type]
+    # Inside a tuple, a hint that has a configuration of its own, such as a dataclass, can take ours too.
+    adapters: dict[str, TypeAdapter[Any]] = {
+        name: TypeAdapter(types.GenericAlias(tuple, hint), config=_CONFIG) for name, hint in hints.items()
+    }
+    return inspect.signature(init), hints, adapters
 
 
 def _explain(error: ValidationError, hint: Any, value: object) -> str:

@@ -60,15 +60,15 @@ def from_document(document: Any) -> Compose:
     """The pipeline that a parsed file describes."""
     if not isinstance(document, dict):
         raise ValueError("expected a mapping with the keys 'version' and 'steps'")
-    keys = ["version", *inspect.signature(Compose).parameters]
-    for key in document:
-        if key not in keys:
-            raise ValueError(f"unknown key {key!r}: {nearest(key, keys)}")
     options = dict(document)
     if "version" not in options:
         raise ValueError(f"the key 'version' is missing; add the line `version: {VERSION}`")
     if (version := options.pop("version")) != VERSION:
         raise ValueError(f"'version' is {version!r}, but this pointmorph reads only version {VERSION}")
+    keys = ["version", *inspect.signature(Compose).parameters]
+    for key in document:
+        if key not in keys:
+            raise ValueError(f"unknown key {key!r}: {nearest(key, keys)}")
     pipeline = _build(Compose, options, "")
     assert isinstance(pipeline, Compose)
     return pipeline

@@ -118,5 +118,5 @@ def make_shapes(count: int, points: int = 1024, seed: int = 0) -> Shapes:
     """`count` shapes of each kind in turn, every one with proportions of its own."""
     rng = np.random.default_rng(seed)
     kinds = np.arange(count) % len(SHAPE_NAMES)
-    xyz, normals, parts = map(np.stack, zip(*(_shape(kind, points, rng) for kind in kinds), strict=True))
+    xyz, normals, parts = map(np.stack, zip(*(_shape(kind, points, rng) for kind in kinds.tolist()), strict=True))
     return Shapes(xyz.astype(np.float32), normals.astype(np.float32), parts.astype(np.int64), kinds)

@@ -1,5 +1,7 @@
 """Writers of TorchScript and `.pt2` files, and the capture that ONNX starts from."""
 
+import io
+import zipfile
 from pathlib import Path
 
 import torch
@@ -58,4 +60,9 @@ def write_torchscript(flat: FlatPipeline, signature: Signature, path: Path) -> N
     # A class for each export, as TorchScript keeps a `forward` with the class.
     module = torch.jit.script(type("Augment", (_Shell,), {})(flat))
     module.define(_forward_source(signature))
-    torch.jit.save(module, path, _extra_files={METADATA_KEY: signature.to_json()})
+    saved = io.BytesIO()
+    torch.jit.save(module, saved, _extra_files={METADATA_KEY: signature.to_json()})
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w") as target:
+        for entry in source.infolist():
+            if not entry.filename.endswith(".debug_pkl"):  # it would publish the exporting machine's paths
+                target.writestr(zipfile.ZipInfo(entry.filename), source.read(entry))

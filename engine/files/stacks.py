@@ -33,7 +33,7 @@ def open_source(path: Path) -> Iterator[Source]:
     if not path.is_file():
         raise FileNotFoundError(f"{path}: no such file")
     try:
-        opened = h5py.File(path) if kind == "hdf5" else np.lib.format.open_memmap(path, mode="r")
+        opened: Any = h5py.File(path) if kind == "hdf5" else np.lib.format.open_memmap(path, mode="r")
     except (OSError, ValueError, EOFError) as error:
         raise ValueError(f"{path} is not a readable {kind.upper()} file: {error}") from None
     if kind == "npy":

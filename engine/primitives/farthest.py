@@ -32,7 +32,7 @@ def _as_loop(x: Tensor, y: Tensor, z: Tensor, start: Tensor, count: int) -> Tens
 
     far = torch.full(x.shape, torch.iinfo(torch.int32).max, dtype=torch.int32, device=x.device)
     state = (columns.new_ones(()), far, start.clone(), start.repeat(1, count))
-    chosen: Tensor = torch.while_loop(unfinished, body, state)[3]  # type: ignore[arg-type]
+    chosen: Tensor = torch.while_loop(unfinished, body, state)[3]
     return chosen
 
 

@@ -1,0 +1,109 @@
+"""Augmenting HDF5 and NPY files."""
+
+import h5py
+import numpy as np
+import pytest
+
+import pointmorph as pm
+from pointmorph.engine.files import augment
+from pointmorph.engine.files.augment import augment_file
+from tests.clouds import blobs, unit_vectors
+
+PIPELINE = pm.Compose(pm.PointWOLF(), pm.Outliers(3), pm.Shuffle())
+POINTS = blobs(10, 50)
+NORMALS = unit_vectors(POINTS.shape).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(augment, "_BATCH_POINTS", 200)
+
+
+def write_h5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        for name, array in arrays.items():
+            file[name] = array
+    return path
+
+
+def test_everything_in_an_hdf5_file_is_kept(tmp_path):
+    parts, colours = np.full((10, 50), 200, np.uint8), np.arange(1500, dtype=np.uint16).reshape(10, 50, 3)
+    with h5py.File(tmp_path / "in.H5", "w") as file:
+        file.create_dataset("data", data=POINTS, compression="gzip").attrs["unit"] = "m"
+        file["Normal"], file["pid"], file["extra/rgb"] = NORMALS, parts, colours
+        file["label"], file["name"] = np.arange(10)[:, None], [f"shape é{i}" for i in range(10)]
+        file["classes"], file["year"], file["alias"] = [b"a", b"b"], 2015, h5py.SoftLink("/data")
+        file["extra"].attrs["note"], file.attrs["up"] = [1, 2], "y"
+    augment_file(PIPELINE, tmp_path / "in.H5", tmp_path / "out.h5", seed=7, copies=2)
+
+    twice = [np.concatenate([array] * 2) for array in (POINTS, NORMALS, colours, parts)]
+    want = PIPELINE(pm.Cloud(*twice), seed=7)
+    with h5py.File(tmp_path / "out.h5") as file:
+        for name, array in zip(["alias", "Normal", "extra/rgb", "pid"], want, strict=False):
+            np.testing.assert_array_equal(file[name], array, name)
+        assert (file["pid"].dtype, file["extra/rgb"].dtype) == (np.int16, np.uint16)
+        assert file["label"][:, 0].tolist() == [*range(10)] * 2
+        assert file["name"].asstr()[13] == "shape é3"
+        assert (file["classes"][:].tolist(), file["year"][()]) == ([b"a", b"b"], 2015)
+        assert (file["data"].compression, file["data"].attrs["unit"], file.attrs["up"]) == ("gzip", "m", "y")
+        assert file["extra"].attrs["note"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f8"])
+def test_npy_batches_and_lone_clouds(dtype, tmp_path):
+    points = POINTS.astype(dtype)
+    for array, copies, batch in [(points, 1, points), (points[0], 1, points[0]), (points[0], 3, points[[0, 0, 0]])]:
+        np.save(tmp_path / "in.npy", np.asfortranarray(array))
+        augment_file(PIPELINE, tmp_path / "in.npy", tmp_path / "out.npy", seed=7, copies=copies, overwrite=True)
+        np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), PIPELINE(batch, seed=7).astype(dtype), strict=True)
+
+
+def test_unit_columns_are_normals_and_other_columns_follow_their_points(tmp_path):
+    colours = np.abs(POINTS[::-1])
+    np.save(tmp_path / "in.npy", np.concatenate([POINTS, colours, NORMALS], 2))
+    assert augment_file(PIPELINE, tmp_path / "in.npy", tmp_path / "out.h5", seed=7).normals == "columns 6 to 8"
+    want = PIPELINE(pm.Cloud(POINTS, NORMALS, colours), seed=7)
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["data"], np.concatenate([want.points, want.features, want.normals], 2))
+
+
+def test_an_unusual_data_set_can_be_named(tmp_path):
+    source = write_h5(tmp_path / "in.h5", partial=POINTS[:, :20], complete=POINTS)
+    with pytest.raises(ValueError, match=r"--dataset.*complete \[10, 50, 3\]"):
+        augment_file(PIPELINE, source, tmp_path / "out.h5", seed=7)
+    assert augment_file(PIPELINE, source, tmp_path / "out.h5", seed=7, dataset="partial").points == 23
+
+
+def with_nan():
+    points = POINTS.copy()
+    points[8, 4, 2] = np.nan
+    return points
+
+
+@pytest.mark.parametrize(
+    ("arrays", "target", "message"),
+    [
+        ({"data": with_nan()}, "out.h5", r"in\.h5: data must be finite, but z of point 4 of cloud 8 is NaN"),
+        ({"data": POINTS.transpose(0, 2, 1)}, "out.h5", "channels-first"),
+        ({"data": POINTS[:0]}, "out.h5", "no clouds"),
+        ({"data": POINTS.astype(int)}, "out.h5", "floating-point"),
+        ({"data": POINTS, "label": np.arange(10)}, "out.npy", "would lose label"),
+        ({"data": POINTS}, "out.ply", "must end in"),
+        ({"data": POINTS}, "in.h5", "is the input"),
+    ],
+)
+def test_a_refusal_leaves_nothing_behind(arrays, target, message, tmp_path):
+    source = write_h5(tmp_path / "in.h5", **arrays)
+    before = source.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        augment_file(PIPELINE, source, tmp_path / target, seed=7, overwrite=True)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("name", ["in.h5", "in.npy"])
+def test_a_truncated_file_is_named(name, tmp_path):
+    np.save(tmp_path / "in.npy", POINTS)
+    write_h5(tmp_path / "in.h5", data=POINTS)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:3000])
+    with pytest.raises(ValueError, match=f"{name} is not a readable"):
+        augment_file(PIPELINE, tmp_path / name, tmp_path / "out.h5", seed=7)

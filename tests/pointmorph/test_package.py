@@ -1,0 +1,49 @@
+"""The installed package: its wheel, its public names, and the direction of its imports."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pointmorph as pm
+
+ROOT = Path(__file__).parents[2]
+MAY_IMPORT = {"engine": set(), "export": {"engine"}, "server": {"engine", "export"}}
+
+
+def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info"))
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, source], check=True)
+    subprocess.run([*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True)
+    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"pointmorph", "bin"}
+
+    (tmp_path / "engine.py").write_text("raise SystemExit('a user has an engine.py too')")
+    code = "import pointmorph.cli, pointmorph.engine as e; print(e.__file__); pointmorph.cli.main()"
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    result = subprocess.run(
+        [sys.executable, "-c", code, "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith(str(site)) and "pointwolf.onnx over HTTP" in result.stdout
+    assert (tmp_path / "pointmorph-demo" / "pointwolf.png").stat().st_size > 50_000
+
+
+def test_public_names_resolve_and_hide_no_submodule():
+    assert all(getattr(pm, name) is not None for name in pm.__all__)
+    assert not set(pm.__all__) & {*MAY_IMPORT, *(path.stem for path in (ROOT / "pointmorph").glob("*.py"))}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_run_one_way(package):
+    for path in (ROOT / package).rglob("*.py"):
+        depth = len(path.relative_to(ROOT).parts)
+        imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        assert {(node.module or "").split(".")[0] for node in imports if node.level == depth} <= MAY_IMPORT[package], (
+            path
+        )
