@@ -3,6 +3,7 @@ BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: setup demo test lint bench
+.PHONY: soak bench-serving
 
 setup: .venv/installed
 
@@ -37,3 +38,15 @@ lint: setup
 
 bench: .venv/kernels-current .venv/bench-installed
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+soak: .venv/kernels-current
+	$(BIN)/python -m tests.server.soak $(SOAK_ARGS)
+
+# nvidia-pytriton needs NumPy 1, so Triton has an environment of its own.
+build/triton-venv/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet nvidia-pytriton==0.7.0
+	touch $@
+
+bench-serving: .venv/kernels-current build/triton-venv/installed
+	$(BIN)/python -m benchmarks.serving $(BENCH_ARGS)

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.seeding import resolve_seeds
+from .devices import DeviceError, check_torch_device, gpu_number
 from .inputs import Arrays, check_inputs, convert_inputs
-from .runtime import open_session
+from .runtime import open_session, run_session
 from .signature import METADATA_KEY, Signature, graph_suffix
 
 _Execute = Callable[[Arrays], Sequence[NDArray[Any]]]
+_KEPT_BYTES = 2**28  # an ONNX session keeps this much working memory for its next run
 
 
 class Graph:
@@ -29,6 +31,10 @@ class Graph:
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
         """The outputs, by name, for batched inputs. float64 points come back as float64."""
         check_inputs(self.signature, inputs)
+        return self.run_checked(inputs)
+
+    def run_checked(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
+        """The same, for inputs that have passed `check_inputs`."""
         converted, centres = convert_inputs(self.signature, inputs)
         outputs = dict(zip(self.signature.outputs, self._execute(converted), strict=True))
         if centres is not None:
@@ -46,44 +52,56 @@ class Graph:
         return result[0] if points.ndim == 2 else result
 
 
-def load_graph(path: str | os.PathLike[str], *, threads: int | None = None) -> Graph:
+def load_graph(path: str | os.PathLike[str], *, threads: int | None = None, device: str = "cpu") -> Graph:
     """Opens an exported file. `.pt` and `.pt2` files are code: open only those that you trust.
 
     Args:
         threads: how many threads onnxruntime may use; by default all cores. Torch has its own setting.
+        device: "cpu", "cuda" or "cuda:NUMBER". One that cannot be used is an error, never a fallback.
     """
     path = Path(path)
     suffix = graph_suffix(path)
+    device = "cpu" if (number := gpu_number(device)) is None else f"cuda:{number}"
     if not path.is_file():
         raise FileNotFoundError(f"{path}: no such file")
     try:
-        metadata, platform, execute = _open_onnx(path, threads) if suffix == ".onnx" else _open_torch(path, suffix)
-    except ImportError:
+        return _open_onnx(path, threads, device) if suffix == ".onnx" else _open_torch(path, suffix, device)
+    except (ImportError, DeviceError):
         raise
     except Exception as error:  # the runtimes share no narrower base class
         raise ValueError(f"{path} cannot be opened as a {suffix} graph: {error}") from error
-    return Graph(Signature.from_json(metadata, path), platform, execute)
 
 
-def _open_onnx(path: Path, threads: int | None) -> tuple[str | None, str, _Execute]:
-    session = open_session(path, threads)
-    metadata = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-    return metadata, "onnxruntime_onnx", lambda inputs: session.run(None, inputs)
+def _open_onnx(path: Path, threads: int | None, device: str) -> Graph:
+    session = open_session(path, threads, device)
+    signature = Signature.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
+
+    def execute(inputs: Arrays) -> list[NDArray[Any]]:
+        rows, count, _ = inputs["points"].shape
+        return run_session(session, inputs, device, release=rows * signature.footprint.bytes_for(count) > _KEPT_BYTES)
+
+    return Graph(signature, "onnxruntime_onnx", execute)
 
 
-def _open_torch(path: Path, suffix: str) -> tuple[str | None, str, _Execute]:
+def _open_torch(path: Path, suffix: str, device: str) -> Graph:
     import torch
+    from torch.export.passes import move_to_device_pass
 
+    check_torch_device(device)
     extra = {METADATA_KEY: ""}
     with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # TorchScript's deprecation
         if suffix == ".pt":
-            platform, module = "pytorch_torchscript", torch.jit.load(file, _extra_files=extra)
+            platform, module = "pytorch_torchscript", torch.jit.load(file, device, _extra_files=extra)
         else:
-            platform, module = "pytorch_export", torch.export.load(file, extra_files=extra).module()
+            program = torch.export.load(file, extra_files=extra)
+            program = program if device == "cpu" else move_to_device_pass(program, device)
+            platform, module = "pytorch_export", program.module()
 
     def execute(inputs: Arrays) -> list[NDArray[Any]]:
-        with torch.no_grad():
-            result = module(*(torch.from_numpy(np.require(array, requirements="W")) for array in inputs.values()))
-        return [tensor.numpy() for tensor in (result if isinstance(result, tuple) else (result,))]
+        tensors = [torch.from_numpy(np.require(array, requirements="W")).to(device) for array in inputs.values()]
+        # TorchScript's fuser would compile anew for each shape, and round differently from one call to the next.
+        with torch.no_grad(), torch.jit.optimized_execution(False):
+            result = module(*tensors)
+        return [tensor.numpy(force=True) for tensor in (result if isinstance(result, tuple) else (result,))]
 
-    return extra[METADATA_KEY], platform, execute
+    return Graph(Signature.from_json(extra[METADATA_KEY], path), platform, execute)

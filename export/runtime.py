@@ -1,8 +1,15 @@
-"""The only place that imports onnxruntime, and opens its sessions."""
+"""The only place that imports onnxruntime, and opens and runs its sessions."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from numpy.typing import NDArray
+
+from .devices import DeviceError, gpu_number
+
+_CUDA = "CUDAExecutionProvider"
 
 
 def onnxruntime() -> Any:
@@ -19,10 +26,53 @@ def onnxruntime() -> Any:
     return module
 
 
-def open_session(path: Path, threads: int | None) -> Any:
-    """A session on the CPU."""
+def open_session(path: Path, threads: int | None, device: str = "cpu") -> Any:
+    """A session on `device`. Raises DeviceError where onnxruntime would quietly use the CPU instead."""
     runtime = onnxruntime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     options.log_severity_level = 4  # failures reach the caller as exceptions
-    return runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    options.enable_mem_pattern = False  # it keeps a plan for every shape that it meets, for ever
+    if (number := gpu_number(device)) is None:
+        return runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+    if _CUDA not in runtime.get_available_providers():
+        raise DeviceError("CUDA cannot be used: this onnxruntime is built without it; install onnxruntime-gpu instead")
+    runtime.preload_dlls()
+    settings = {
+        "device_id": number,
+        "use_tf32": 0,  # it would round coordinates to ten bits
+        "arena_extend_strategy": "kSameAsRequested",
+        "cudnn_conv_algo_search": "HEURISTIC",  # the default searches anew for every shape
+    }
+    session = runtime.InferenceSession(path, options, providers=[(_CUDA, settings)], enable_fallback=0)
+    if session.get_providers()[0] != _CUDA:
+        raise DeviceError("CUDA cannot be used: onnxruntime could not load the CUDA and cuDNN libraries that it needs")
+    return session
+
+
+def run_session(session: Any, inputs: Mapping[str, NDArray[Any]], device: str, *, release: bool) -> list[NDArray[Any]]:
+    """All outputs. With `release`, the session then gives back the memory that it took, where it would keep it."""
+    number, options = gpu_number(device), None
+    if release:
+        options = onnxruntime().RunOptions()
+        arena = "cpu:0" if number is None else f"gpu:{number}"
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arena)
+    if number is None:
+        return session.run(None, inputs, options)
+    return run_bound(session, inputs, "cuda", number, options)
+
+
+def run_bound(
+    session: Any, inputs: Mapping[str, NDArray[Any]], kind: str, number: int, options: Any = None
+) -> list[NDArray[Any]]:
+    """All outputs, through an IOBinding: each tensor crosses to or from the device once."""
+    binding = session.io_binding()
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
+    for output in session.get_outputs():
+        binding.bind_output(output.name, kind, number)
+    binding.synchronize_inputs()
+    session.run_with_iobinding(binding, options)
+    binding.synchronize_outputs()
+    return binding.copy_outputs_to_cpu()

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..engine.options import nearest
+from .footprint import Footprint
 
 VERSION = 1
 METADATA_KEY = "pointmorph"
@@ -27,6 +29,7 @@ class Signature:
     pipeline: dict[str, Any]
     fields: tuple[str, ...] = ()
     dtype: str = "float32"
+    footprint: Footprint = field(default_factory=Footprint)
 
     def _spec(self, name: str, count: str) -> TensorSpec:
         return {
@@ -39,11 +42,11 @@ class Signature:
             "index": TensorSpec("int64", ("B", count)),
         }[name]
 
-    @property
+    @cached_property
     def inputs(self) -> dict[str, TensorSpec]:
         return {name: self._spec(name, "N") for name in ("points", "seed", *self.fields) if name != "index"}
 
-    @property
+    @cached_property
     def outputs(self) -> dict[str, TensorSpec]:
         return {f"{name}_out": self._spec(name, "N_out") for name in ("points", *self.fields)}
 
@@ -62,7 +65,8 @@ class Signature:
         record = json.loads(text)
         if record.get("version") != VERSION:
             raise ValueError(f"{path} has format version {record.get('version')}, but this pointmorph reads {VERSION}")
-        return cls(record["pipeline"], tuple(record["fields"]), record["dtype"])
+        footprint = Footprint(**{name: tuple(terms) for name, terms in record["footprint"].items()})
+        return cls(record["pipeline"], tuple(record["fields"]), record["dtype"], footprint=footprint)
 
 
 def ordered_fields(fields: str | Iterable[str]) -> tuple[str, ...]:

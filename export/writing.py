@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ..engine.files.atomic import atomic_write
@@ -13,6 +14,7 @@ from ..engine.operator import Operator
 from ..engine.pipeline_file import load, to_document
 from .errors import ExportError
 from .flat import FlatPipeline
+from .measuring import measure
 from .runners import load_graph
 from .runtime import onnxruntime
 from .signature import Signature, graph_suffix, ordered_fields
@@ -58,6 +60,7 @@ def export_graph(
     with atomic_write(path, overwrite=overwrite) as scratch:
         try:
             with _quiet():
+                signature = replace(signature, footprint=measure(operator, signature))
                 write(FlatPipeline(operator, signature), signature, scratch)
             graph = load_graph(scratch, threads=1)
         except OSError:

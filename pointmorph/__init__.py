@@ -37,6 +37,7 @@ _EXPORTS = {
     "export.errors": ["ExportError"],
     "export.runners": ["load_graph"],
     "export.writing": ["export_graph"],
+    "server.client": ["Client", "ServerError"],
     "server.serving": ["serve"],
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}

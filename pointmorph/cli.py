@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from .server.settings import API_KEY_VARIABLE, Settings
+
 if TYPE_CHECKING:
     from .engine.compose import Compose
 
@@ -121,7 +123,8 @@ def preview(
 @app.command()
 def export(
     pipeline: Annotated[str, Argument(help=_PIPELINE_HELP)],
-    output: Annotated[Path, Argument(help="The graph to write: .onnx, .pt (TorchScript) or .pt2.")],
+    output: Annotated[Path | None, Argument(help="The graph to write: .onnx, .pt (TorchScript) or .pt2.")] = None,
+    triton: Annotated[Path | None, Option(metavar="DIR", help="Instead, add a version to a Triton repository.")] = None,
     fields: Annotated[str, Option(help="Any of normals,features,labels,target,index.")] = "",
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
     up: Up = None,
@@ -129,26 +132,53 @@ def export(
     imports: Imports = None,
 ) -> None:
     """Write a pipeline as a self-contained graph, checked against Python."""
+    from .export.triton import export_triton
     from .export.writing import export_graph
+    from .server.sources import model_name
 
-    export_graph(_load(pipeline, up, imports), output, fields=fields, dtype=dtype, overwrite=overwrite)
+    if (output is None) == (triton is None):
+        raise ValueError("give either the graph to write, or --triton DIR")
+    operator = _load(pipeline, up, imports)
+    if triton is not None:
+        name = model_name(Path(pipeline).resolve())
+        output = export_triton(operator, triton, name, fields=fields, dtype=dtype, overwrite=overwrite)
+    elif output is not None:
+        export_graph(operator, output, fields=fields, dtype=dtype, overwrite=overwrite)
     print(f"Wrote {output}")
 
 
 @app.command()
 def serve(
+    context: typer.Context,
     models: Annotated[
         list[str] | None,
-        Argument(metavar="[MODEL]...", help="Exported graphs, pipeline files or presets. By default all presets."),
+        Argument(metavar="[MODEL]...", help="Presets, pipeline files, runs, graphs or repositories. Else all presets."),
     ] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="On the loopback address; 0 picks a free one.")] = 8000,
+    host: Annotated[str, Option(help=f"Any but loopback needs {API_KEY_VARIABLE}, or --no-auth.")] = Settings.host,
+    port: Annotated[int, Option(help="0 picks a free one.")] = Settings.port,
+    device: Annotated[str, Option(help="auto, cpu, cuda (every GPU), or some: cuda:0,cuda:2.")] = Settings.device,
+    workers: Annotated[int, Option(help="Processes that serve. Limits hold for each.")] = Settings.workers,
+    threads: Annotated[int, Option(help="A worker's compute threads; 0 shares out the cores.")] = Settings.threads,
+    no_auth: Annotated[bool, Option("--no-auth", help="Serve any address without a key.")] = False,
+    access_log: Annotated[bool, Option("--access-log", help="Log every inference request.")] = False,
+    poll_seconds: Annotated[float, Option(help="Between looks at the files; 0 for never.")] = Settings.poll_seconds,
+    max_body_mib: Annotated[int, Option(help="Of a request, also once decompressed.")] = Settings.max_body_mib,
+    max_json_mib: Annotated[int, Option(help="Of the JSON in a request or a reply.")] = Settings.max_json_mib,
+    max_points: Annotated[int, Option(help="In all clouds of a request.")] = Settings.max_points,
+    max_output_mib: Annotated[int, Option(help="Of a reply.")] = Settings.max_output_mib,
+    max_memory_mib: Annotated[int, Option(help="Of working memory on each device.")] = Settings.max_memory_mib,
+    max_queued_mib: Annotated[int, Option(help="Of all requests and replies in hand.")] = Settings.max_queued_mib,
+    max_connections: Annotated[int, Option(help="That are open at once.")] = Settings.max_connections,
+    timeout_seconds: Annotated[float, Option(help="That a client may stall for.")] = Settings.timeout_seconds,
+    drain_seconds: Annotated[float, Option(help="To finish requests after SIGTERM.")] = Settings.drain_seconds,
     imports: Imports = None,
 ) -> None:
     """Serve pipelines over HTTP with the Open Inference Protocol."""
     from .server.serving import serve
 
     _import_all(imports)
-    serve(*models or (), port=port)
+    options = {name: value for name, value in context.params.items() if name not in ("models", "imports")}
+    serve(*models or (), **options, imports=tuple(module.removesuffix(".py") for module in imports or ()))
 
 
 def main() -> None:

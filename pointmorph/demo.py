@@ -1,7 +1,5 @@
 """`pointmorph demo`: one pipeline and one seed through Python, three exported formats and HTTP."""
 
-import http.client
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,31 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .engine.pipeline_file import load
-from .engine.seeding import seeds
 from .engine.shapes import make_shapes
 from .export.runners import load_graph
 from .export.runtime import onnxruntime
 from .export.signature import SUFFIXES
 from .export.writing import export_graph
 from .preview import save_preview
+from .server.client import Client
 from .server.serving import serving
 
 _PRESET, _SEED, _TOLERANCE = "pointwolf-modelnet40", 7, 1e-5
-
-
-def _infer(url: str, model: str, points: NDArray[Any]) -> NDArray[Any]:
-    """A plain JSON call, as any HTTP client would make it."""
-    inputs = [
-        {"name": "points", "datatype": "FP32", "shape": points.shape, "data": points.ravel().tolist()},
-        {"name": "seed", "datatype": "INT64", "shape": [len(points)], "data": seeds(_SEED, len(points)).tolist()},
-    ]
-    connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
-    try:
-        connection.request("POST", f"/v2/models/{model}/infer", json.dumps({"inputs": inputs}))
-        (output,) = json.load(connection.getresponse())["outputs"]
-    finally:
-        connection.close()
-    return np.array(output["data"], np.float32).reshape(output["shape"])
 
 
 def _compare(label: str, result: NDArray[Any], expected: NDArray[Any]) -> None:
@@ -63,8 +46,9 @@ def run_demo(folder: Path) -> None:
 
     with serving(_PRESET, graphs[0]) as url:
         print(f"Serving at {url}")
-        _compare("the preset over HTTP", _infer(url, _PRESET, points), expected)
-        _compare(f"{graphs[0].name} over HTTP", _infer(url, graphs[0].stem, points), expected)
+        for label, model in (("the preset", _PRESET), (graphs[0].name, graphs[0].stem)):
+            with Client(url, model) as client:
+                _compare(f"{label} over HTTP", client(points, _SEED), expected)
 
     picture = folder / "pointwolf.png"
     save_preview(pipeline, list(make_shapes(3, 4096).points), picture, seed=_SEED, draws=5, overwrite=True)

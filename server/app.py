@@ -1,105 +1,160 @@
 """The HTTP routes."""
 
-from collections.abc import Mapping
-from importlib.metadata import version
-from typing import Any
+from importlib.metadata import version as installed_version
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
+from starlette.types import ASGIApp
 
-from ..engine.options import nearest
-from ..export.signature import TensorSpec
+from . import descriptions
+from .access import Guard
+from .descriptions import ControlRequest, IndexEntry, IndexRequest, ModelMetadata, ModelStatistics, ServerMetadata
+from .exchange import Exchange
+from .inference import Inference
+from .metrics import Metrics
 from .models import Model
-from .protocol import DATATYPE_OF, HEADER_LENGTH, parse_request, render_reply
+from .openapi import INDEX, INFER, LOAD, MODEL, PLAIN, UNLOAD, VERSIONED_MODEL, specification
+from .protocol import split_body
+from .replies import Refusal
+from .service import Service
+from .statistics import NO_MODEL
 
-MAX_BODY_BYTES = 256 * 2**20
-_MODEL_VERSION = "1"
+_Message = TypeVar("_Message", bound=BaseModel)
+_EXTENSIONS = ["binary_tensor_data", "model_configuration", "model_repository", "statistics"]
+_LONGEST_CONTROL_BODY = 2**16
 
 
-def _describe(specs: dict[str, TensorSpec]) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": name,
-            "datatype": DATATYPE_OF[dtype],
-            "shape": [size if isinstance(size, int) else -1 for size in shape],
-        }
-        for name, (dtype, shape) in specs.items()
+def create_app(service: Service, key: str | None) -> ASGIApp:
+    """The application of one worker. With a `key`, every route but the health checks asks for it."""
+    app = FastAPI(title="pointmorph", version=installed_version("pointmorph"), redoc_url=None, redirect_slashes=False)
+    app.openapi = lambda: specification(app, service.repository, key is not None)  # type: ignore[method-assign]
+    inference = [
+        Route(path, Inference(service, plain=paths is PLAIN), methods=["POST"])
+        for paths in (INFER, PLAIN)
+        for path in paths
     ]
+    app.router.routes[:0] = inference  # first, as routes are tried in order
 
-
-async def _read_body(request: Request) -> bytes:
-    if (encoding := request.headers.get("content-encoding", "identity")) != "identity":
-        raise HTTPException(400, f"the body must not be compressed, but its encoding is {encoding!r}")
-    too_large = HTTPException(413, f"the body may have at most {MAX_BODY_BYTES:,} bytes")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            raise too_large
-    return b"".join(chunks)
-
-
-def _infer(name: str, model: Model, body: bytes, header_length: str | None) -> Response:
-    try:
-        request, inputs = parse_request(body, header_length)
-        outputs = model.run(inputs)
-        wanted = request.wanted(list(outputs))
-    except (ValueError, OverflowError) as error:
-        raise HTTPException(400, str(error)) from None
-    fields = {"model_name": name, "model_version": _MODEL_VERSION} | ({} if request.id is None else {"id": request.id})
-    content, headers = render_reply(fields, outputs, wanted)
-    return Response(content, headers=headers)
-
-
-def create_app(models: Mapping[str, Model]) -> FastAPI:
-    """An application that serves `models` by name."""
-    about = {"name": "pointmorph", "version": version("pointmorph"), "extensions": ["binary_tensor_data"]}
-    app = FastAPI(openapi_url=None)
-
-    def find(request: Request) -> tuple[str, Model]:
-        name, wanted = request.path_params["name"], request.path_params.get("version", _MODEL_VERSION)
-        if name not in models:
-            raise HTTPException(404, f"unknown model {name!r}: {nearest(name, models)}")
-        if wanted != _MODEL_VERSION:
-            raise HTTPException(404, f"{name} has no version {wanted!r}, only {_MODEL_VERSION}")
-        return name, models[name]
+    @app.exception_handler(Refusal)
+    async def refuse(_: Request, refusal: Refusal) -> Response:
+        headers, (body,), status = refusal.reply()
+        return Response(bytes(body), status, {name.decode(): value.decode() for name, value in headers})
 
     @app.exception_handler(HTTPException)
-    async def report(_: Request, error: HTTPException) -> Response:
-        return JSONResponse({"error": error.detail}, error.status_code)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        message = f"{error.detail}: {request.method} {request.scope['path'][:256]}. The routes are listed at /docs"
+        return JSONResponse({"error": message}, error.status_code, error.headers)
 
-    @app.get("/v2")
-    async def server_metadata() -> Response:
-        return JSONResponse(about)
+    _add_server_routes(app, service)
+    _add_model_routes(app, service)
+    _add_repository_routes(app, service)
+    return Guard(app, service.settings, key, service.statistics.tallies[NO_MODEL])
 
-    @app.get("/v2/health/live")
-    @app.get("/v2/health/ready")
-    async def health() -> Response:
-        return Response()
 
-    @app.get("/v2/models/{name}/ready")
-    @app.get("/v2/models/{name}/versions/{version}/ready")
-    async def model_ready(request: Request) -> Response:
-        find(request)
-        return Response()
+def _add_server_routes(app: FastAPI, service: Service) -> None:
+    repository = service.repository
 
-    @app.get("/v2/models/{name}")
-    @app.get("/v2/models/{name}/versions/{version}")
-    async def model_metadata(request: Request) -> Response:
-        name, model = find(request)
-        tensors = {"inputs": _describe(model.signature.inputs), "outputs": _describe(model.signature.outputs)}
-        return JSONResponse({"name": name, "versions": [_MODEL_VERSION], "platform": model.platform} | tensors)
+    @app.get("/v2", tags=["server"])
+    async def server_metadata() -> ServerMetadata:
+        return ServerMetadata(name=app.title, version=app.version, extensions=_EXTENSIONS)
 
-    @app.post("/v2/models/{name}/infer")
-    @app.post("/v2/models/{name}/versions/{version}/infer")
-    async def infer(request: Request) -> Response:
-        name, model = find(request)
-        return await run_in_threadpool(
-            _infer, name, model, await _read_body(request), request.headers.get(HEADER_LENGTH)
-        )
+    @app.get("/v2/health/live", tags=["server"])
+    async def server_live() -> dict[str, bool]:
+        return {"live": True}
 
-    return app
+    @app.get("/v2/health/ready", tags=["server"])
+    async def server_ready() -> dict[str, bool]:
+        """Succeeds once all models have been loaded and warmed, for as long as any is served."""
+        if not repository.started:
+            raise Refusal(503, "the server is still loading its models")
+        if not any(version.model for versions in repository.models.values() for version in versions.values()):
+            raise Refusal(503, "the server has no model to serve")
+        return {"ready": True}
+
+    @app.get("/metrics", tags=["server"], response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics() -> Response:
+        """For Prometheus, and for all workers."""
+        versions = [
+            (name, number, version.model is not None)
+            for name, versions in repository.models.items()
+            for number, version in versions.items()
+        ]
+        text = generate_latest(Metrics(await service.all_statistics(), versions))
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+def _add_model_routes(app: FastAPI, service: Service) -> None:
+    repository = service.repository
+
+    def find(request: Request) -> Model:
+        return repository.find(request.path_params["name"], request.path_params.get("version"))
+
+    def ready_versions(name: str, wanted: str | None = None) -> list[int]:
+        return [number for number, version in repository.versions(name, wanted).items() if version.model]
+
+    @app.get("/v2/models/stats", tags=["models"])
+    @app.get(f"{MODEL}/stats", tags=["models"])
+    @app.get(f"{VERSIONED_MODEL}/stats", tags=["models"])
+    async def model_statistics(request: Request) -> ModelStatistics:
+        names = [find(request).name] if request.path_params else list(repository.models)
+        keys = [(name, number) for name in names for number in ready_versions(name, request.path_params.get("version"))]
+        tallies = (await service.all_statistics()).tallies
+        stats = [{"name": key[0], "version": str(key[1]), **tallies[key].as_triton()} for key in sorted(keys)]
+        return ModelStatistics(model_stats=stats)
+
+    @app.get(MODEL, tags=["models"])
+    @app.get(VERSIONED_MODEL, tags=["models"])
+    async def model_metadata(request: Request) -> ModelMetadata:
+        model = find(request)
+        return descriptions.model_metadata(model, ready_versions(model.name))
+
+    @app.get(f"{MODEL}/ready", tags=["models"])
+    @app.get(f"{VERSIONED_MODEL}/ready", tags=["models"])
+    async def model_ready(request: Request) -> dict[str, str | bool]:
+        return {"name": find(request).name, "ready": True}
+
+    @app.get(f"{MODEL}/config", tags=["models"])
+    @app.get(f"{VERSIONED_MODEL}/config", tags=["models"])
+    async def model_config(request: Request) -> dict[str, Any]:
+        """In the schema of Triton's model configuration."""
+        return descriptions.model_config(find(request), service.settings)
+
+
+def _add_repository_routes(app: FastAPI, service: Service) -> None:
+    async def read(request: Request, kind: type[_Message]) -> _Message:
+        with Exchange(request.scope, request.receive, service.room) as exchange:
+            body = await exchange.body(_LONGEST_CONTROL_BODY, "the server, which accepts no uploads")
+        try:
+            return split_body(kind, body or b"{}", None, _LONGEST_CONTROL_BODY)[0]
+        except ValueError as error:
+            raise Refusal(400, str(error)) from None
+
+    @app.post(INDEX, tags=["repository"])
+    async def repository_index(request: Request) -> list[IndexEntry]:
+        only_ready = (await read(request, IndexRequest)).ready
+        return [
+            IndexEntry(name=name, version=str(number), state=version.state, reason=version.reason)
+            for name, versions in sorted(service.repository.models.items())
+            for number, version in reversed(versions.items())
+            if version.model or not only_ready
+        ]
+
+    @app.post(LOAD, tags=["repository"])
+    async def load_model(request: Request) -> dict[str, str]:
+        """Loads whatever has changed in the model's files, in every worker, and returns once that is warm."""
+        if (await read(request, ControlRequest)).parameters:
+            raise Refusal(400, "load takes no parameters: the server accepts no uploaded files or configurations")
+        await service.peers.everywhere("load", request.path_params["name"])
+        return {"name": request.path_params["name"]}
+
+    @app.post(UNLOAD, tags=["repository"])
+    async def unload_model(request: Request) -> dict[str, str]:
+        """Stops serving the model, in every worker, until it is loaded again."""
+        await read(request, ControlRequest)
+        await service.peers.everywhere("unload", request.path_params["name"])
+        return {"name": request.path_params["name"]}

@@ -1,53 +1,96 @@
-"""What the server can serve. Only pipelines and torch's graphs import torch."""
+"""What the server can serve: exported graphs, and pipelines. Only pipelines and torch's graphs import torch."""
 
-import os
-from collections.abc import Iterable, Mapping
+import logging
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
 
-from numpy.typing import NDArray
+import numpy as np
 
-from ..engine.presets import preset_names
-from ..export.inputs import Arrays, check_inputs
-from ..export.runners import load_graph
-from ..export.signature import FIELDS, SUFFIXES, Signature
+from ..export.devices import DeviceError
+from ..export.examples import example_inputs
+from ..export.inputs import Arrays
+from ..export.runners import Graph, load_graph
+from ..export.signature import SUFFIXES, Signature
+from .logs import log
+from .placement import Placement
 
-Source = str | os.PathLike[str]
+Instance = Callable[[Signature, Arrays], Arrays]
+"""A model on one device. It takes checked inputs, and may be called from several threads at once."""
+
+_WARMING_ROWS, _WARMING_COUNT = 4, 128
 
 
-class Model(Protocol):
+@dataclass(eq=False)
+class Model:
+    """One version of a model, on each of its devices."""
+
+    name: str
+    version: int
     platform: str
-    signature: Signature
+    signatures: dict[frozenset[str], Signature]  # by their fields; from the fewest to the most
+    instances: dict[str, Instance]
+    mergeable: bool = True
 
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
-        """The outputs by name. Raises ValueError for bad inputs."""
+    @property
+    def least(self) -> Signature:
+        """What every request must bring."""
+        return next(iter(self.signatures.values()))
 
+    @property
+    def most(self) -> Signature:
+        """All that a request may bring or ask for."""
+        return next(reversed(self.signatures.values()))
 
-class _Pipeline:
-    """A preset or pipeline file on the fused kernels. It carries whichever fields a request brings."""
-
-    platform = "pointmorph"
-
-    def __init__(self, source: Source) -> None:
-        from ..engine.pipeline_file import load, to_document
-
-        self._pipeline = load(source)
-        self.signature = Signature(to_document(self._pipeline, strict=False))
-
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
-        from ..export.eager import run_eager
-
-        signature = Signature({}, tuple(name for name in FIELDS if name in inputs))
-        check_inputs(signature, inputs)
-        return run_eager(self._pipeline, signature, inputs)
+    def signature_for(self, inputs: Iterable[str], outputs: Iterable[str]) -> Signature:
+        """The signature that comes closest to a request with these tensors."""
+        names = {*inputs, *self.least.fields, *(["index"] if "index_out" in outputs else [])}
+        return self.signatures[frozenset(names.intersection(self.most.fields))]
 
 
-def load_models(sources: Iterable[Source]) -> dict[str, Model]:
-    """Each source under its file's stem or its preset's name; with no sources, all presets."""
-    models: dict[str, Model] = {}
-    for source in list(sources) or preset_names():
-        path = Path(source)
-        if path.stem in models:
-            raise ValueError(f"two models would be named {path.stem!r}; rename {source}")
-        models[path.stem] = load_graph(path) if path.suffix.lower() in SUFFIXES else _Pipeline(source)
-    return models
+def load_model(name: str, version: int, path: Path, placement: Placement) -> Model:
+    """The model in a file or a run's folder, warmed on every device."""
+    if placement.gpus:
+        try:
+            return _load_on(name, version, path, placement.gpus, placement.required)
+        except DeviceError as error:
+            if placement.required:
+                raise
+            log("model stays on the CPU", logging.WARNING, model=name, version=version, reason=str(error))
+    return _load_on(name, version, path, ["cpu"], required=True)
+
+
+def _load_on(name: str, version: int, path: Path, devices: list[str], required: bool) -> Model:
+    if path.is_file() and path.suffix.lower() in SUFFIXES:
+        graphs = {device: load_graph(path, threads=1, device=device) for device in devices}
+        platform, signatures = graphs[devices[0]].platform, [graphs[devices[0]].signature]
+        instances = {device: _graph_instance(graph) for device, graph in graphs.items()}
+        dtypes = [signatures[0].dtype]
+    else:
+        from .pipelines import load_pipeline
+
+        platform, dtypes = "pointmorph", ["float32", "float64"]
+        signatures, instances = load_pipeline(path, devices, required)
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)  # the server's own threads fill the cores
+    model = Model(name, version, platform, {frozenset(each.fields): each for each in signatures}, instances)
+    model.mergeable = all([_warm(model, instance, dtype) for instance in instances.values() for dtype in dtypes])  # noqa: C419
+    return model
+
+
+def _graph_instance(graph: Graph) -> Instance:
+    return lambda _, inputs: graph.run_checked(inputs)
+
+
+def _warm(model: Model, instance: Instance, dtype: str) -> bool:
+    """Runs `instance` as requests will, and tells whether a cloud's result is the same alone as in a batch."""
+    independent = True
+    for signature in [model.least] if len(model.signatures) == 1 else [model.least, model.most]:
+        inputs = example_inputs(signature, _WARMING_ROWS, _WARMING_COUNT, 2)
+        inputs = {name: array.astype(dtype) if array.dtype.kind == "f" else array for name, array in inputs.items()}
+        together = instance(signature, inputs)
+        for row in range(_WARMING_ROWS):
+            alone = instance(signature, {name: array[row : row + 1] for name, array in inputs.items()})
+            independent &= all(np.array_equal(alone[name][0], together[name][row]) for name in signature.outputs)
+    return independent

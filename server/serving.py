@@ -1,45 +1,62 @@
-"""Runs the server on the loopback address."""
+"""`serve`: the server as a whole."""
 
-import socket
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
-import uvicorn
+from .listening import listen, url_of
+from .logs import log
+from .placement import choose_devices
+from .process import on_stop_signals, prepare_process
+from .service import Service
+from .settings import Settings, api_key
+from .sources import Argument, Sources
+from .supervisor import supervise
+from .worker import Worker
 
-from .app import create_app
-from .models import Source, load_models
 
-_HOST = "127.0.0.1"
+def serve(*models: Argument, **options: Any) -> None:
+    """Serves until SIGTERM or SIGINT, and then until the requests that it has are answered.
+
+    Args:
+        models: presets, pipeline files, runs, exported graphs or repository folders. By default all presets.
+        options: any of `Settings`, such as `port`, `device` and `workers`.
+    """
+    settings = Settings(**options)
+    placement = choose_devices(settings.device)
+    plan = Sources(models), placement, settings
+    prepare_process(settings)
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(listener) for listener in listen(settings)]
+        url = url_of(listeners[0])
+        log("listening", url=url, workers=settings.workers, needs_key=api_key() is not None)
+        log("devices chosen", devices=placement.gpus or ["cpu"], reason=placement.reason)
+
+        def announce() -> None:
+            print(f"Serving at {url}", flush=True)
+
+        if settings.workers > 1:
+            supervise(plan, listeners, announce)
+        else:
+            worker = Worker(Service(*plan), announce)
+            with on_stop_signals(worker.stop):
+                worker.work(listeners[0])
+    log("stopped")
 
 
 @contextmanager
-def _listening(sources: tuple[Source, ...], port: int) -> Iterator[tuple[uvicorn.Server, socket.socket, str]]:
-    app = create_app(load_models(sources))
-    with socket.create_server((_HOST, port)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        yield (
-            uvicorn.Server(uvicorn.Config(app, log_level="warning")),
-            listener,
-            f"http://{_HOST}:{listener.getsockname()[1]}",
-        )
-
-
-def serve(*models: Source, port: int = 8000) -> None:
-    """Serves exported graphs, pipeline files or presets until interrupted; with no `models`, all presets."""
-    with _listening(models, port) as (server, listener, url):
-        print(f"Serving at {url}", flush=True)
-        server.run([listener])
-
-
-@contextmanager
-def serving(*models: Source) -> Iterator[str]:
-    """Serves `models` from a thread, on a free port, for the length of a block. Yields the URL."""
-    with _listening(models, 0) as (server, listener, url):
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
+def serving(*models: Argument, **options: Any) -> Iterator[str]:
+    """Serves `models` from a thread, on a free port, for the length of a block. Yields the URL once they are ready."""
+    settings = Settings(**{"port": 0} | options, workers=1)
+    ready: Future[None] = Future()
+    worker = Worker(Service(Sources(models), choose_devices(settings.device), settings), lambda: ready.set_result(None))
+    with listen(settings)[0] as listener, ThreadPoolExecutor(1) as thread:
+        url, running = url_of(listener), thread.submit(worker.work, listener)
         try:
+            wait([ready, running], return_when=FIRST_COMPLETED)
+            if not ready.done():
+                running.result()
             yield url
         finally:
-            server.should_exit = True
-            thread.join()
+            worker.stop()

@@ -1,0 +1,66 @@
+"""Checks a parsed request against its model and the server's limits, before any work is done for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.options import nearest
+from ..export.inputs import check_inputs
+from ..export.signature import Signature
+from .calls import SEED_OUT, Call
+from .models import Model
+from .replies import check_limit
+from .settings import MIB, Settings
+
+_TEXT_BYTES_PER_BYTE = 3  # a float32 takes about twelve characters
+_COPIES = 3  # of the inputs and outputs, as they are merged, converted and carried through the steps
+
+
+class Cost(NamedTuple):
+    """What a request takes. Sizes are in bytes."""
+
+    signature: Signature
+    points: int
+    memory: int
+    binary: int  # of the reply's binary tensors
+    text: int  # of those in JSON, roughly
+
+
+def admit(model: Model, call: Call, settings: Settings) -> Cost:
+    """Raises ValueError, naming the tensor, if the request is wrong, and Refusal if it is too large."""
+    inputs, named = call.inputs, call.named_outputs
+    signature = model.signature_for(inputs, named)
+    for name in inputs:
+        if name not in signature.inputs:
+            raise ValueError(f"unexpected input {name!r}: {nearest(name, model.most.inputs)}")
+    for name in named:
+        if name not in signature.outputs:
+            offered = dict.fromkeys([*signature.outputs, SEED_OUT])
+            raise ValueError(f"no output {name!r} comes of these inputs: {nearest(name, offered)}")
+    total = inputs["points"].size // 3
+    check_limit("points has {} points", total, settings.max_points, "--max-points")
+    check_inputs(signature, inputs)
+    if inputs["seed"].dtype == np.uint64 and inputs["seed"].max() >= 2**63:
+        raise ValueError("seed holds values that are not INT64")
+
+    rows, count, _ = inputs["points"].shape
+    footprint = signature.footprint
+    count_out, binary, text = footprint.count_for(count), 0, 0
+    for name, spec in signature.outputs.items():
+        source = inputs.get(name.removesuffix("_out"))
+        size = rows * max(np.dtype(spec.dtype).itemsize, 0 if source is None else source.itemsize)
+        for axis in spec.shape[1:]:
+            size *= count_out if axis == "N_out" else inputs["features"].shape[2] if axis == "C" else int(axis)
+        if call.as_text(name):
+            text += size * _TEXT_BYTES_PER_BYTE
+        else:
+            binary += size
+    carried = max(binary + text // _TEXT_BYTES_PER_BYTE, sum(array.nbytes for array in inputs.values()))
+    memory = rows * footprint.bytes_for(count) * max(inputs["points"].itemsize // 4, 1) + _COPIES * carried
+
+    check_limit("the reply would have {} bytes", binary + text, settings.max_output_mib * MIB, "--max-output-mib")
+    what = "binary tensors have more room: the reply would have about {} bytes of JSON"
+    check_limit(what, text, settings.max_json_mib * MIB, "--max-json-mib")
+    what = "fewer or smaller clouds may fit: the model needs {} bytes of memory for these points"
+    check_limit(what, memory, settings.max_memory_mib * MIB, "--max-memory-mib")
+    return Cost(signature, rows * max(count, count_out), memory, binary, text)

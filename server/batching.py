@@ -1,0 +1,182 @@
+"""Merges requests that wait at the same time, and runs the batches on threads.
+
+Nothing ever waits for company. A batch is whatever has gathered when a thread is free, so an idle server starts
+at once, and batches grow with the load. All bookkeeping happens on the event loop, and needs no lock.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ..export.inputs import Arrays
+from ..export.signature import Signature
+from .models import Model
+from .replies import GONE, Refusal
+from .statistics import Statistics
+
+GPU_THREADS = 2
+"""One batch can then be copied while another is computed."""
+
+_CPU_BATCH_POINTS, _GPU_BATCH_POINTS = 2**16, 2**21  # a larger batch is no faster, and delays its first request
+_BRIEF_BYTES = 3 * 2**20  # a batch that needs less spends its time in the interpreter, so two at once gain nothing
+
+
+@dataclass(slots=True)
+class Job:
+    """One request's checked inputs."""
+
+    model: Model
+    signature: Signature
+    inputs: Arrays
+    points: int  # going in or coming out, whichever is more
+    memory: int
+    is_gone: Callable[[], bool]
+    queued_ns: int = field(default_factory=time.perf_counter_ns)
+    result: asyncio.Future[Arrays] = field(default_factory=lambda: asyncio.get_running_loop().create_future())
+
+
+@dataclass(slots=True)
+class _Device:
+    name: str
+    threads: int
+    running: int = 0
+    memory: int = 0
+
+
+class Batcher:
+    """Shapes take turns, and so do models. On each device, the batches that run need at most `memory` bytes."""
+
+    def __init__(self, threads: dict[str, int], memory: int, statistics: Statistics) -> None:
+        self._devices = {name: _Device(name, count) for name, count in threads.items()}
+        self._memory, self._statistics = memory, statistics
+        self._pool = ThreadPoolExecutor(sum(threads.values()), thread_name_prefix="compute")
+        self._free_threads = sum(threads.values())
+        self._queues: dict[Hashable, deque[Job]] = {}  # whose turn it is first
+        self._brief: set[Model] = set()
+        self._dispatch_due = False
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._queues.values()))
+
+    def submit(self, job: Job) -> asyncio.Future[Arrays]:
+        layout = [(job.inputs[name].dtype, job.inputs[name].shape[1:]) for name in job.signature.inputs]
+        self._queues.setdefault((job.model, job.signature.fields, *layout), deque()).append(job)
+        if not self._dispatch_due:  # after the other requests that arrived in this turn of the loop
+            self._dispatch_due = True
+            job.result.get_loop().call_soon(self._dispatch)
+        return job.result
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _dispatch(self) -> None:
+        self._dispatch_due = False
+        while self._free_threads and self._start_next():
+            pass
+
+    def _start_next(self) -> bool:
+        reserved = set()  # devices whose memory a job waits for, which later jobs must not take
+        for key, queue in self._queues.items():
+            first = queue[0]
+            devices = [self._devices[name] for name in first.model.instances if name not in reserved]
+            free = [device for device in devices if device.running < device.threads]
+            if not free or first.model in self._brief:
+                continue
+            device = min(free, key=lambda device: device.memory)
+            if device.memory + first.memory > self._memory:
+                reserved.add(device.name)
+                continue
+            batch = self._take(queue, device)
+            del self._queues[key]
+            if queue:
+                self._queues[key] = queue
+            if batch:
+                self._start(batch, device)
+            return True
+        return False
+
+    def _take(self, queue: deque[Job], device: _Device) -> list[Job]:
+        """The first jobs of `queue` that fit in one batch, without those whose clients have gone."""
+        points = _CPU_BATCH_POINTS if device.name == "cpu" else _GPU_BATCH_POINTS
+        memory = self._memory - device.memory
+        batch: list[Job] = []
+        while queue:
+            job = queue[0]
+            if job.is_gone() or job.result.done():
+                _settle(queue.popleft(), Refusal(GONE, "the client has gone"))
+            elif job.memory > memory or (batch and (job.points > points or not job.model.mergeable)):
+                break
+            else:
+                batch.append(queue.popleft())
+                points, memory = points - job.points, memory - job.memory
+        return batch
+
+    def _start(self, batch: list[Job], device: _Device) -> None:
+        memory, loop = sum(job.memory for job in batch), batch[0].result.get_loop()
+        self._account(batch[0].model, device, memory, +1)
+        finish = partial(self._finish, batch, device, memory, time.perf_counter_ns())
+        running = self._pool.submit(_compute, batch, device.name)
+        running.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(finish, running))
+
+    def _account(self, model: Model, device: _Device, memory: int, sign: int) -> None:
+        self._free_threads -= sign
+        device.running += sign
+        device.memory += sign * memory
+        if memory < _BRIEF_BYTES:
+            (self._brief.add if sign > 0 else self._brief.discard)(model)
+
+    def _finish(
+        self, batch: list[Job], device: _Device, memory: int, start_ns: int, ran: Future[list[Arrays | Exception]]
+    ) -> None:
+        model, compute_ns = batch[0].model, time.perf_counter_ns() - start_ns
+        self._account(model, device, memory, -1)
+        if ran.cancelled():
+            return
+        self._dispatch()
+        served = [job for job, result in zip(batch, ran.result(), strict=True) if _settle(job, result)]
+        if served:
+            clouds = sum(len(job.inputs["points"]) for job in served)
+            points = clouds * served[0].inputs["points"].shape[1]
+            queue_ns = sum(start_ns - job.queued_ns for job in served)
+            tally = self._statistics.tallies[model.name, model.version]
+            tally.count_batch(len(served), clouds, points, queue_ns, compute_ns)
+
+
+def _settle(job: Job, result: Arrays | Exception) -> bool:
+    """Hands a job its result, and tells whether that is a success."""
+    if job.result.done():  # cancelled, as the server stops
+        return False
+    if isinstance(result, Exception):
+        job.result.set_exception(result)
+        return False
+    job.result.set_result(result)
+    return True
+
+
+def _compute(batch: list[Job], device: str) -> list[Arrays | Exception]:
+    """Each job's outputs or error. If a merged batch fails, its jobs run alone, so only the guilty one does."""
+    first = batch[0]
+    instance = first.model.instances[device]
+    try:
+        if len(batch) == 1:
+            return [instance(first.signature, first.inputs)]
+        merged = {name: np.concatenate([job.inputs[name] for job in batch]) for name in first.signature.inputs}
+        outputs = instance(first.signature, merged)
+    except Exception as error:  # whatever it is, it belongs to a request
+        if len(batch) == 1:
+            return [error]
+    else:
+        results: list[Arrays | Exception] = []
+        start = 0
+        for job in batch:
+            rows = slice(start, start := start + len(job.inputs["points"]))
+            results.append({name: array[rows] for name, array in outputs.items()})
+        return results
+    return [_compute([job], device)[0] for job in batch]

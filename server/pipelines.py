@@ -1,0 +1,51 @@
+"""Presets, pipeline files and runs as models. They carry whichever fields a request brings."""
+
+import copy
+import itertools
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from ..engine.operator import Operator
+from ..engine.pipeline_file import load, to_document
+from ..export.devices import check_torch_device
+from ..export.eager import run_eager
+from ..export.inputs import Arrays
+from ..export.measuring import estimate_fused, measure
+from ..export.signature import FIELDS, Signature, ordered_fields
+from .models import Instance
+
+
+def load_pipeline(path: Path, devices: list[str], required: bool) -> tuple[list[Signature], dict[str, Instance]]:
+    """A signature for each set of fields, and an instance for each device.
+
+    Unless the devices are `required`, a pipeline that the fused kernels can run stays with them, on the CPU.
+    """
+    pipeline = load(path).eval().requires_grad_(False)
+    if pipeline.takes_arrays() and not required:
+        devices = ["cpu"]
+    for device in devices:
+        check_torch_device(device)
+
+    least = Signature(to_document(pipeline, strict=False))
+    optional = [name for name in FIELDS if name not in least.fields]
+    choices = [chosen for size in range(len(optional) + 1) for chosen in itertools.combinations(optional, size)]
+    signatures = [replace(least, fields=ordered_fields([*least.fields, *chosen])) for chosen in choices]
+
+    fused = pipeline.takes_arrays() and devices == ["cpu"]
+    footprint = estimate_fused(pipeline) if fused else measure(pipeline, signatures[-1])
+    instances: dict[str, Instance] = {
+        device: partial(_run, pipeline if device == "cpu" else copy.deepcopy(pipeline).to(device), device)
+        for device in devices
+    }
+    return [replace(signature, footprint=footprint) for signature in signatures], instances
+
+
+def _run(pipeline: Operator, device: str, signature: Signature, inputs: Arrays) -> Arrays:
+    if device == "cpu":
+        return run_eager(pipeline, signature, inputs)
+    tensors = {name: torch.tensor(array, device=device) for name, array in inputs.items()}
+    outputs = run_eager(pipeline, signature, tensors)  # type: ignore[arg-type]
+    return {name: torch.as_tensor(tensor).numpy(force=True) for name, tensor in outputs.items()}

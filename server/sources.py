@@ -1,0 +1,107 @@
+"""Finds the models in the paths that the server was given. No request ever names a path."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..engine.options import nearest
+from ..engine.presets import find_pipeline, preset_names
+from ..export.signature import SUFFIXES
+from ..export.triton import VERSION_NAME
+
+Argument = str | os.PathLike[str]
+
+_MODEL_SUFFIXES = (*SUFFIXES, ".yaml", ".yml")
+_RUN_FILE, _RUN_SUFFIXES = "run.yaml", (".yaml", ".safetensors")
+
+
+class Source(NamedTuple):
+    """A model's file or a run's folder, as it was when it was seen."""
+
+    path: Path
+    stamp: tuple[tuple[int, ...], ...]  # changes whenever the content does
+    given: bool  # whether it was named at the start, and not found in a repository
+
+
+Found = dict[str, dict[int, Source]]
+"""Sources by model name and version."""
+
+
+def _is_run(path: Path) -> bool:
+    return (path / _RUN_FILE).is_file()
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(file for file in path.iterdir() if file.suffix in _RUN_SUFFIXES) if path.is_dir() else [path]
+
+
+def _source(path: Path, given: bool) -> Source:
+    stats = [file.stat() for file in _files(path)]
+    return Source(path, tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats), given)
+
+
+def model_name(path: Path) -> str:
+    """A folder's name, or a file's stem."""
+    return path.name if path.is_dir() else path.stem
+
+
+def _versions(entry: Path) -> Iterator[tuple[int, Path]]:
+    """The versions of one entry of a repository."""
+    if _is_run(entry) or (entry.is_file() and entry.suffix.lower() in _MODEL_SUFFIXES):
+        yield 1, entry
+    elif entry.is_dir():
+        for folder in entry.iterdir():
+            if VERSION_NAME.fullmatch(folder.name):
+                files = [file for suffix in _MODEL_SUFFIXES if (file := folder / f"model{suffix}").is_file()]
+                if files or _is_run(folder):
+                    yield int(folder.name), files[0] if files else folder
+
+
+class Sources:
+    """Presets, files, runs and repository folders. With no arguments, all presets."""
+
+    def __init__(self, arguments: Iterable[Argument]) -> None:
+        self._given: dict[str, Path] = {}
+        self._repositories: list[Path] = []
+        for argument in list(arguments) or preset_names():
+            path = find_pipeline(argument) if argument in preset_names() else Path(os.path.abspath(argument))  # noqa: PTH100
+            if not path.exists():
+                hint = nearest(argument, preset_names())
+                raise FileNotFoundError(f"{str(argument)!r} is neither a file, a folder nor a preset: {hint}")
+            if path.is_dir() and not _is_run(path):
+                self._repositories.append(path)
+            elif not model_name(path).isprintable():
+                raise ValueError(f"{str(argument)!r} cannot give a model its name; rename it")
+            elif self._given.setdefault(model_name(path), path) is not path:
+                raise ValueError(f"two models would be named {model_name(path)!r}; rename {argument}")
+
+    def scan(self) -> tuple[Found, list[str]]:
+        """What is there now, and why anything was passed over. Raises OSError if a folder cannot be read."""
+        found: Found = {}
+        problems = []
+        for name, path in self._given.items():
+            found[name] = {1: _source(path, given=True) if path.exists() else Source(path, (), given=True)}
+        for repository in self._repositories:
+            root = repository.resolve()
+            for entry in sorted(repository.iterdir()):
+                if entry.name.startswith(".") or not entry.name.isprintable():
+                    continue
+                try:
+                    versions = self._scan_entry(entry, root, problems)
+                except PermissionError as error:
+                    problems.append(str(error))
+                    continue
+                if versions and found.setdefault(model_name(entry), versions) is not versions:
+                    problems.append(f"{entry} is ignored, as another model is named {model_name(entry)!r}")
+        return found, problems
+
+    @staticmethod
+    def _scan_entry(entry: Path, root: Path, problems: list[str]) -> dict[int, Source]:
+        versions = {}
+        for version, path in _versions(entry):
+            if all(file.resolve().is_relative_to(root) for file in _files(path)):
+                versions[version] = _source(path, given=False)
+            else:
+                problems.append(f"{path} is ignored, as it links to a place outside the repository")
+        return versions

@@ -1,0 +1,70 @@
+"""One process's event loop: it listens at once, loads its models, serves, and drains."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from functools import partial
+
+import uvicorn
+
+from .app import create_app
+from .connection import Connection
+from .listening import BACKLOG
+from .logs import log
+from .service import Service
+from .settings import api_key
+from .statistics import NO_MODEL
+
+_IDLE_SECONDS = 75  # longer than a load balancer's usual 60, so that it is the one to hang up
+
+
+class Worker(uvicorn.Server):
+    """Run it with `work`. It stops, once its requests are answered, at SIGTERM, SIGINT or `stop`."""
+
+    def __init__(self, service: Service, on_ready: Callable[[], object], *, strict: bool = True) -> None:
+        settings = service.settings
+        config = uvicorn.Config(
+            create_app(service, api_key()),
+            http=partial(Connection, settings=settings, tally=service.statistics.tallies[NO_MODEL]),  # type: ignore[arg-type]
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=settings.drain_seconds,  # type: ignore[arg-type]
+        )
+        super().__init__(config)
+        self._service, self._on_ready, self._strict = service, on_ready, strict
+        self._failure: Exception | None = None
+
+    def work(self, listener: socket.socket) -> None:
+        """Raises whatever kept the models from loading."""
+        try:
+            self.run([listener])
+        finally:
+            self._service.close()
+        if self._failure:
+            raise self._failure
+
+    def stop(self) -> None:
+        self.should_exit = True
+
+    async def main_loop(self) -> None:
+        async with self._service.peers.listening():
+            upkeep = asyncio.create_task(self._keep_models())
+            await super().main_loop()
+            upkeep.cancel()
+        if not self._failure:
+            log("draining", requests=len(self.server_state.tasks))
+
+    async def _keep_models(self) -> None:
+        try:
+            await self._service.start(self._strict)
+            self._on_ready()
+            await self._service.follow_files()
+        except Exception as error:  # raised again once the loop has stopped
+            self._failure = error
+            self.stop()
