@@ -10,11 +10,16 @@ PRIME = 2**31 - 1
 WORD = 2**31
 
 # A seed's residues by three primes just under 2**30 identify it among all int64 values. Each key is a
-# residue spread by a multiplier: (modulus, multiplier). The stream moves the second key along in steps.
-KEY_0 = (1073741789, 663608943)
-KEY_1 = (1073741783, 786033571)
-KEY_2 = (1073741741, 693372379)
+# residue spread by a multiplier and moved off zero: (modulus, multiplier, offset).
+# The stream moves the second key along in steps.
+KEY_0 = (1073741789, 663608943, 152033345)
+KEY_1 = (1073741783, 786033571, 771209591)
+KEY_2 = (1073741741, 693372379, 253476047)
 STREAM_STEP = 444758509
+
+# The counter advances in long strides. With steps of 1, high-order differences of the words show a pattern.
+COUNTER_PERIOD = 2**30
+COUNTER_STEP = 663608943
 
 LATTICE = 1327220129
 """Near WORD over the golden ratio, so the pairs (x, x * LATTICE mod WORD) cover their square evenly."""

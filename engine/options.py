@@ -88,7 +88,7 @@ def _explain(error: ValidationError, hint: Any, value: object) -> str:
         if typing.get_origin(choices) is Literal:
             return nearest(value, typing.get_args(choices))
     descriptions = [item.description for item in getattr(hint, "__metadata__", ()) if getattr(item, "description", "")]
-    return f"expected {descriptions[0]}" if descriptions else first["msg"].lower()
+    return f"expected {descriptions[0]}" if descriptions else first["msg"].replace("Input", "it")
 
 
 def validated(init: Callable[..., None], owner: object, args: Any, kwargs: Any) -> inspect.BoundArguments:

@@ -12,7 +12,7 @@ from .examples import example_inputs
 from .inputs import Arrays
 from .runners import Graph
 
-_SIZES = ((1, 1031, 1), (24, 211, 4), (2, 64, 2))  # B, N and C, none of them the traced ones
+_SIZES = ((1, 1031, 1), (48, 101, 4), (2, 64, 2))  # B, N and C, none of them the traced ones
 _POINT_TOLERANCE = 1e-5  # of the radius
 _NORMAL_TOLERANCE = 1e-3
 

@@ -4,7 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from ..constants import KEY_0, KEY_1, KEY_2, LATTICE, PRIME, SPLIT_STREAM, STREAM_STEP, WORD
+from ..constants import (
+    COUNTER_PERIOD,
+    COUNTER_STEP,
+    KEY_0,
+    KEY_1,
+    KEY_2,
+    LATTICE,
+    PRIME,
+    SPLIT_STREAM,
+    STREAM_STEP,
+    WORD,
+)
 from .lanes import larger, like, log, sincos, smaller
 from .runtime import Array, fitted, kernel, over_rows
 
@@ -14,9 +25,9 @@ _PRIME, _SHIFT = np.uint64(PRIME), np.uint64(31)
 
 
 @kernel(inline=True)
-def _key(seed: int, recipe: tuple[int, int]) -> int:
-    modulus, multiplier = recipe
-    return seed % modulus * multiplier % modulus
+def _key(seed: int, recipe: tuple[int, int, int]) -> int:
+    modulus, multiplier, offset = recipe
+    return (seed % modulus * multiplier + offset) % modulus
 
 
 @kernel()
@@ -35,10 +46,10 @@ def _multiply_add(a: Any, b: Any, c: Any) -> Any:
 
 @kernel(inline=True)
 def bits_at(keys: Any, counter: int) -> Any:
-    y = np.uint32(keys[0] + np.uint32(counter))
+    y = np.uint32(keys[0] + np.uint32(counter * COUNTER_STEP & COUNTER_PERIOD - 1))
     a = _multiply_add(y, y, keys[1])
     b = np.uint32((a * (a + keys[2]) + y) & _PRIME)
-    return np.int32(_multiply_add(a, b, y))
+    return np.int32(_multiply_add(b, b, a))
 
 
 @kernel()

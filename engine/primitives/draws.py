@@ -16,19 +16,20 @@ from ..kernels import draws as kernels
 from .dispatch import primitive
 
 
-def _key(seeds: Tensor, recipe: tuple[int, int]) -> Tensor:
-    modulus, multiplier = recipe
-    return seeds % modulus * multiplier % modulus
+def _key(seeds: Tensor, recipe: tuple[int, int, int]) -> Tensor:
+    modulus, multiplier, offset = recipe
+    return (seeds % modulus * multiplier + offset) % modulus
 
 
 def _hash(seeds: Tensor, count: int, stream: int) -> Tensor:
     """Three quadratic rounds. Their moduli alternate, so the whole is a polynomial in neither ring."""
     column = seeds.unsqueeze(1)
     offset = stream * constants.STREAM_STEP % constants.KEY_1[0]
-    y = _key(column, constants.KEY_0) + torch.arange(count, device=seeds.device)
+    strides = torch.arange(count, device=seeds.device) * constants.COUNTER_STEP % constants.COUNTER_PERIOD
+    y = _key(column, constants.KEY_0) + strides
     a = (y * y + (_key(column, constants.KEY_1) + offset)) % constants.PRIME
     b = (a * (a + _key(column, constants.KEY_2)) + y) % constants.WORD
-    return (a * b + y) % constants.PRIME
+    return (b * b + a) % constants.PRIME
 
 
 def _unit(seeds: Tensor, count: int, stream: int) -> Tensor:

@@ -7,6 +7,7 @@ from scipy import stats
 
 import pointmorph as pm
 from pointmorph import primitives
+from pointmorph.engine.constants import KEY_0, KEY_1, KEY_2
 from pointmorph.engine.kernels import draws
 
 EDGE_SEEDS = [0, 1, -1, 7, 2**31 - 1, 2**53, 2**63 - 1, -(2**63)]
@@ -14,12 +15,12 @@ ALPHA = 1e-5  # the seeds are fixed, so a test cannot flake; this allows for how
 
 
 def reference_word(seed, stream, counter):
-    k0 = seed * 663608943 % 1073741789
-    k1 = seed * 786033571 % 1073741783 + stream * 444758509 % 1073741783
-    k2 = seed * 693372379 % 1073741741
-    y = k0 + counter
+    k0 = (seed * 663608943 + 152033345) % 1073741789
+    k1 = (seed * 786033571 + 771209591) % 1073741783 + stream * 444758509 % 1073741783
+    k2 = (seed * 693372379 + 253476047) % 1073741741
+    y = k0 + counter * 663608943 % 2**30
     a = (y * y + k1) % (2**31 - 1)
-    return (a * ((a * (a + k2) + y) % 2**31) + y) % (2**31 - 1)
+    return (((a * (a + k2) + y) % 2**31) ** 2 + a) % (2**31 - 1)
 
 
 def test_words_match_unbounded_integer_arithmetic():
@@ -77,7 +78,7 @@ def battery(values):
     results = {"uniform": stats.kstest(values, "uniform").pvalue, "low bits": cells([words % 1024 / 1024], 1024)}
     for size, bins in [(2, 64), (3, 12), (4, 6), (8, 2)]:
         results[f"{size}-tuples"] = cells(values[: len(values) // size * size].reshape(-1, size).T, bins)
-    for order in range(1, 10):  # a polynomial's differences become constant
+    for order in range(1, 13):  # a polynomial's differences become constant
         for modulus in (2**31 - 1, 2**31):
             results[f"difference {order} mod {modulus}"] = cells([np.diff(words, order) % modulus / modulus], 512)
     power = np.abs(np.fft.rfft(values - 0.5)[1:-1]) ** 2 * 12 / len(values)
@@ -90,6 +91,13 @@ def battery(values):
 @pytest.mark.parametrize("axis", AXES)
 def test_neighbours_are_independent_and_uniform(axis):
     assert {name: p for name, p in battery(along(axis)).items() if p < ALPHA} == {}
+
+
+@pytest.mark.parametrize("key", [KEY_0, KEY_1, KEY_2])
+def test_a_seed_that_zeroes_a_key_is_as_good_as_any(key):
+    modulus, multiplier, offset = key
+    seed = -offset * pow(multiplier, -1, modulus) % modulus
+    assert min(battery(primitives.uniform(np.array([seed]), 2**15, 0)[0]).values()) > ALPHA
 
 
 def test_the_battery_rejects_a_polynomial_hash():

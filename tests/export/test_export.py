@@ -125,7 +125,7 @@ class Unscriptable(Unseeded):
 
 @pytest.mark.parametrize(
     ("operator", "message"),
-    [(Unseeded(), "differs"), (SometimesDifferent(p=0.1), "differs"), (Unscriptable(), "cannot export")],
+    [(Unseeded(), "differs"), (SometimesDifferent(p=0.08), "differs"), (Unscriptable(), "cannot export")],
 )
 def test_a_failed_export_leaves_the_old_file(operator, message, tmp_path):
     (tmp_path / "g.pt").write_text("old")
