@@ -8,12 +8,14 @@ from dataclasses import dataclass
 class Footprint:
     """Upper bounds for one cloud, each as the coefficients of 1, N and N², in that order.
 
+    The defaults suit a usual pipeline, and stand in where nothing was measured.
+
     Attributes:
         memory: bytes of working memory, beside the inputs.
         count: points in the output.
     """
 
-    memory: tuple[float, ...] = (0, 0, 0)
+    memory: tuple[float, ...] = (0, 1024, 0)
     count: tuple[float, ...] = (0, 1, 0)
 
     def bytes_for(self, points: int) -> int:

@@ -65,7 +65,7 @@ class Signature:
         record = json.loads(text)
         if record.get("version") != VERSION:
             raise ValueError(f"{path} has format version {record.get('version')}, but this pointmorph reads {VERSION}")
-        footprint = Footprint(**{name: tuple(terms) for name, terms in record["footprint"].items()})
+        footprint = Footprint(**{name: tuple(terms) for name, terms in record.get("footprint", {}).items()})
         return cls(record["pipeline"], tuple(record["fields"]), record["dtype"], footprint=footprint)
 
 

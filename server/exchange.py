@@ -80,7 +80,7 @@ async def send_reply(send: Send, reply: Reply) -> None:
     if size <= _JOINED_BYTES:
         await send({"type": "http.response.body", "body": b"".join(reply.parts)})
         return
-    for part in map(memoryview, reply.parts):
+    for part in [memoryview(part) for part in reply.parts]:
         for start in range(0, len(part), _PIECE_BYTES):
             await send({"type": "http.response.body", "body": part[start : start + _PIECE_BYTES], "more_body": True})
     await send({"type": "http.response.body"})

@@ -8,7 +8,7 @@ from typing import Any
 _LOGGER = logging.getLogger("pointmorph.server")
 
 
-def log(event: str, level: int = logging.INFO, error: BaseException | None = None, **fields: Any) -> None:
+def log(event: str, level: int = logging.INFO, error: BaseException | None = None, /, **fields: Any) -> None:
     _LOGGER.log(level, event, exc_info=error, extra={"fields": fields})
 
 

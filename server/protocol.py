@@ -28,11 +28,13 @@ class Parameters(BaseModel):
     """Those of the binary tensor extension. Others are ignored, unless that would change the reply's meaning."""
 
     model_config = ConfigDict(frozen=True)
-    binary_data_size: _Size | None = Field(None, description="Of a tensor whose bytes follow the JSON.")
-    binary_data: StrictBool | None = Field(None, description="Whether this output is to be binary.")
-    binary_data_output: StrictBool = Field(False, description="Whether outputs are binary unless they say otherwise.")
-    shared_memory_region: None = Field(None, description=_UNSUPPORTED)
-    classification: None = Field(None, description=_UNSUPPORTED)
+    binary_data_size: _Size | None = Field(default=None, description="Of a tensor whose bytes follow the JSON.")
+    binary_data: StrictBool | None = Field(default=None, description="Whether this output is to be binary.")
+    binary_data_output: StrictBool = Field(
+        default=False, description="Whether outputs are binary unless they say otherwise."
+    )
+    shared_memory_region: None = Field(default=None, description=_UNSUPPORTED)
+    classification: None = Field(default=None, description=_UNSUPPORTED)
 
 
 class RequestedOutput(BaseModel):
@@ -43,7 +45,9 @@ class RequestedOutput(BaseModel):
 class Tensor(RequestedOutput):
     shape: Annotated[list[_Size], Field(max_length=MAX_AXES)]
     datatype: Annotated[_Name, Field(json_schema_extra={"enum": [*DATATYPES]})]
-    data: Any = Field(None, description="Row-major, flat or nested.", json_schema_extra={"type": "array", "items": {}})
+    data: Any = Field(
+        default=None, description="Row-major, flat or nested.", json_schema_extra={"type": "array", "items": {}}
+    )
 
 
 class InferRequest(BaseModel):

@@ -48,7 +48,7 @@ def serve(*models: Argument, **options: Any) -> None:
 @contextmanager
 def serving(*models: Argument, **options: Any) -> Iterator[str]:
     """Serves `models` from a thread, on a free port, for the length of a block. Yields the URL once they are ready."""
-    settings = Settings(**{"port": 0} | options, workers=1)
+    settings = Settings(port=0, workers=1, **options)
     ready: Future[None] = Future()
     worker = Worker(Service(Sources(models), choose_devices(settings.device), settings), lambda: ready.set_result(None))
     with listen(settings)[0] as listener, ThreadPoolExecutor(1) as thread:

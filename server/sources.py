@@ -79,7 +79,7 @@ class Sources:
     def scan(self) -> tuple[Found, list[str]]:
         """What is there now, and why anything was passed over. Raises OSError if a folder cannot be read."""
         found: Found = {}
-        problems = []
+        problems: list[str] = []
         for name, path in self._given.items():
             found[name] = {1: _source(path, given=True) if path.exists() else Source(path, (), given=True)}
         for repository in self._repositories:

@@ -27,7 +27,8 @@ def measure(seconds: int, rounds: int) -> dict[tuple[int, str], Result]:
         ours = stack.enter_context(started(*serve, "--port"))
         two = stack.enter_context(started(*serve, "--workers", "2", "--port"))
         echo = stack.enter_context(started(sys.executable, "-m", "benchmarks.serving.echo"))
-        triton = stack.enter_context(started(TRITON_PYTHON, "-m", "benchmarks.serving.triton"))
+        last_model = "/v2/models/baseline/ready"  # Triton calls itself ready before it has any
+        triton = stack.enter_context(started(TRITON_PYTHON, "-m", "benchmarks.serving.triton", ready=last_model))
         jobs = {
             ECHO: (echo, "echo", True),
             FUSED: (ours, PRESET, True),

@@ -24,15 +24,15 @@ class Result(NamedTuple):
 
 
 @contextmanager
-def started(*command: str | Path) -> Iterator[str]:
-    """Runs a server, with a free port as its last argument. Yields its URL once it is ready."""
+def started(*command: str | Path, ready: str = "/v2/health/ready") -> Iterator[str]:
+    """Runs a server, with a free port as its last argument. Yields its URL once the path `ready` answers."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen([*command, str(port)], stdout=log, stderr=log) as server:
         try:
             deadline = time.monotonic() + _STARTING_SECONDS
-            while not _is_ready(url):
+            while not _is_ready(url + ready):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     raise SystemExit(f"{command} did not start:\n{log.read()}")
@@ -44,7 +44,7 @@ def started(*command: str | Path) -> Iterator[str]:
 
 def _is_ready(url: str) -> bool:
     try:
-        return urllib3.request("GET", f"{url}/v2/health/ready", retries=False).status == 200
+        return urllib3.request("GET", url, retries=False).status == 200
     except urllib3.exceptions.HTTPError:
         return False
 

@@ -1,6 +1,8 @@
 """NVIDIA Triton, with dynamic batching, doing nothing and running `baseline.py`. It runs in its own environment."""
 
+import os
 import sys
+import sysconfig
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ def baseline(points: Any, seed: Any) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    os.environ["LD_LIBRARY_PATH"] = sysconfig.get_config_var("LIBDIR")  # or Triton may embed another libpython
     config = TritonConfig(http_address="127.0.0.1", http_port=int(sys.argv[1]), allow_grpc=False, allow_metrics=False)
     with Triton(config=config) as triton:
         for name, function in {"echo": echo, "baseline": baseline}.items():
