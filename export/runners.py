@@ -31,10 +31,6 @@ class Graph:
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
         """The outputs, by name, for batched inputs. float64 points come back as float64."""
         check_inputs(self.signature, inputs)
-        return self.run_checked(inputs)
-
-    def run_checked(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
-        """The same, for inputs that have passed `check_inputs`."""
         converted, centres = convert_inputs(self.signature, inputs)
         outputs = dict(zip(self.signature.outputs, self._execute(converted), strict=True))
         if centres is not None:

@@ -5,12 +5,8 @@ import hashlib
 import hmac
 import ipaddress
 
-from starlette.types import ASGIApp, Receive, Scope, Send
-
-from .exchange import send_reply
 from .replies import Refusal
 from .settings import API_KEY_VARIABLE, Settings, api_key
-from .statistics import Tally
 
 _OPEN_PATHS = ("/v2/health/live", "/v2/health/ready")
 
@@ -48,28 +44,19 @@ def _offered_key(authorization: bytes) -> bytes:
 
 
 class Guard:
-    """ASGI middleware that refuses a request before any of its body is read."""
+    """Judges a request by its head."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, key: str | None, tally: Tally) -> None:
-        self._app, self._tally = app, tally
+    def __init__(self, settings: Settings, key: str | None) -> None:
         self._digest = None if key is None else _digest(key.encode())
         self._local_only = key is None and not settings.no_auth
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if refusal := self._refusal(scope["path"], dict(scope["headers"])):
-            self._tally.statuses[refusal.status] += 1
-            await send_reply(send, refusal.reply())
-        else:
-            await self._app(scope, receive, send)
-
-    def _refusal(self, path: str, headers: dict[bytes, bytes]) -> Refusal | None:
+    def check(self, path: str, headers: dict[bytes, bytes]) -> None:
         if b"origin" in headers and not self._is_own_page(headers[b"origin"], headers.get(b"host", b"")):
-            return Refusal(403, "pages from other origins may not call this server")
+            raise Refusal(403, "pages from other origins may not call this server")
         if self._digest is None or path in _OPEN_PATHS:
-            return None
-        if hmac.compare_digest(_digest(_offered_key(headers.get(b"authorization", b""))), self._digest):
-            return None
-        return Refusal(401, "the API key is missing or wrong: send the header `Authorization: Bearer KEY`")
+            return
+        if not hmac.compare_digest(_digest(_offered_key(headers.get(b"authorization", b""))), self._digest):
+            raise Refusal(401, "the API key is missing or wrong: send the header `Authorization: Bearer KEY`")
 
     def _is_own_page(self, origin: bytes, host: bytes) -> bool:
         """Without a key the host must be a loopback name too, as any site can point its own name at loopback."""

@@ -1,5 +1,6 @@
 """Checks a parsed request against its model and the server's limits, before any work is done for it."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from .replies import check_limit
 from .settings import MIB, Settings
 
 _TEXT_BYTES_PER_BYTE = 3  # a float32 takes about twelve characters
+_KEPT_VERDICTS = 256
 _COPIES = 3  # of the inputs and outputs, as they are merged, converted and carried through the steps
 
 
@@ -20,14 +22,27 @@ class Cost(NamedTuple):
     """What a request takes. Sizes are in bytes."""
 
     signature: Signature
-    points: int
+    layout: Hashable  # equal for requests that can be merged
+    points: int  # going in or coming out, whichever is more
     memory: int
     binary: int  # of the reply's binary tensors
     text: int  # of those in JSON, roughly
 
 
 def admit(model: Model, call: Call, settings: Settings) -> Cost:
-    """Raises ValueError, naming the tensor, if the request is wrong, and Refusal if it is too large."""
+    """Raises ValueError, naming the tensor, if the request is wrong, and Refusal if it is too large.
+
+    A client sends the same shapes over and over, so the verdict is kept. Values are checked when they are computed.
+    """
+    form = (call.form, *[(name, array.dtype, array.shape) for name, array in call.inputs.items()])
+    if (cost := model.admitted.get(form)) is None:
+        if len(model.admitted) >= _KEPT_VERDICTS:
+            model.admitted.clear()
+        cost = model.admitted[form] = _cost(model, call, settings)
+    return cost
+
+
+def _cost(model: Model, call: Call, settings: Settings) -> Cost:
     inputs, named = call.inputs, call.named_outputs
     signature = model.signature_for(inputs, named)
     for name in inputs:
@@ -40,8 +55,6 @@ def admit(model: Model, call: Call, settings: Settings) -> Cost:
     total = inputs["points"].size // 3
     check_limit("points has {} points", total, settings.max_points, "--max-points")
     check_inputs(signature, inputs)
-    if inputs["seed"].dtype == np.uint64 and inputs["seed"].max() >= 2**63:
-        raise ValueError("seed holds values that are not INT64")
 
     rows, count, _ = inputs["points"].shape
     footprint = signature.footprint
@@ -63,4 +76,5 @@ def admit(model: Model, call: Call, settings: Settings) -> Cost:
     check_limit(what, text, settings.max_json_mib * MIB, "--max-json-mib")
     what = "fewer or smaller clouds may fit: the model needs {} bytes of memory for these points"
     check_limit(what, memory, settings.max_memory_mib * MIB, "--max-memory-mib")
-    return Cost(signature, rows * max(count, count_out), memory, binary, text)
+    layout = signature.fields, *((inputs[name].dtype, inputs[name].shape[1:]) for name in signature.inputs)
+    return Cost(signature, layout, rows * max(count, count_out), memory, binary, text)

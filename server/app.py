@@ -1,4 +1,4 @@
-"""The HTTP routes."""
+"""The routes about the server, its models and its repository. Those for inference are in `gateway`."""
 
 from importlib.metadata import version as installed_version
 from typing import Any, TypeVar
@@ -8,37 +8,26 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
-from starlette.routing import Route
-from starlette.types import ASGIApp
 
 from . import descriptions
-from .access import Guard
 from .descriptions import ControlRequest, IndexEntry, IndexRequest, ModelMetadata, ModelStatistics, ServerMetadata
-from .exchange import Exchange
-from .inference import Inference
 from .metrics import Metrics
 from .models import Model
-from .openapi import INDEX, INFER, LOAD, MODEL, PLAIN, UNLOAD, VERSIONED_MODEL, specification
+from .openapi import INDEX, LOAD, MODEL, UNLOAD, VERSIONED_MODEL, specification
 from .protocol import split_body
 from .replies import Refusal
 from .service import Service
-from .statistics import NO_MODEL
 
 _Message = TypeVar("_Message", bound=BaseModel)
 _EXTENSIONS = ["binary_tensor_data", "model_configuration", "model_repository", "statistics"]
-_LONGEST_CONTROL_BODY = 2**16
+
+LONGEST_BODY = 2**16
 
 
-def create_app(service: Service, key: str | None) -> ASGIApp:
-    """The application of one worker. With a `key`, every route but the health checks asks for it."""
+def create_app(service: Service, *, keyed: bool) -> FastAPI:
+    """The application of one worker. `keyed` tells its specification that requests need the API key."""
     app = FastAPI(title="pointmorph", version=installed_version("pointmorph"), redoc_url=None, redirect_slashes=False)
-    app.openapi = lambda: specification(app, service.repository, key is not None)  # type: ignore[method-assign]
-    inference = [
-        Route(path, Inference(service, plain=paths is PLAIN), methods=["POST"])
-        for paths in (INFER, PLAIN)
-        for path in paths
-    ]
-    app.router.routes[:0] = inference  # first, as routes are tried in order
+    app.openapi = lambda: specification(app, service.repository, keyed)  # type: ignore[method-assign]
 
     @app.exception_handler(Refusal)
     async def refuse(_: Request, refusal: Refusal) -> Response:
@@ -53,7 +42,7 @@ def create_app(service: Service, key: str | None) -> ASGIApp:
     _add_server_routes(app, service)
     _add_model_routes(app, service)
     _add_repository_routes(app, service)
-    return Guard(app, service.settings, key, service.statistics.tallies[NO_MODEL])
+    return app
 
 
 def _add_server_routes(app: FastAPI, service: Service) -> None:
@@ -127,10 +116,8 @@ def _add_model_routes(app: FastAPI, service: Service) -> None:
 
 def _add_repository_routes(app: FastAPI, service: Service) -> None:
     async def read(request: Request, kind: type[_Message]) -> _Message:
-        with Exchange(request.scope, request.receive, service.room) as exchange:
-            body = await exchange.body(_LONGEST_CONTROL_BODY, "the server, which accepts no uploads")
         try:
-            return split_body(kind, body or b"{}", None, _LONGEST_CONTROL_BODY)[0]
+            return split_body(kind, await request.body() or b"{}", None, LONGEST_BODY)[0]
         except ValueError as error:
             raise Refusal(400, str(error)) from None
 

@@ -7,7 +7,7 @@ at once, and batches grow with the load. All bookkeeping happens on the event lo
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,10 +15,12 @@ from functools import partial
 import numpy as np
 
 from ..export.inputs import Arrays
-from ..export.signature import Signature
+from .admission import Cost
 from .models import Model
-from .replies import GONE, Refusal
+from .replies import Refusal, as_refusal, gone
 from .statistics import Statistics
+
+Outcome = Arrays | Refusal
 
 GPU_THREADS = 2
 """One batch can then be copied while another is computed."""
@@ -29,16 +31,14 @@ _BRIEF_BYTES = 3 * 2**20  # a batch that needs less spends its time in the inter
 
 @dataclass(slots=True)
 class Job:
-    """One request's checked inputs."""
+    """One request that has been admitted."""
 
     model: Model
-    signature: Signature
+    cost: Cost
     inputs: Arrays
-    points: int  # going in or coming out, whichever is more
-    memory: int
     is_gone: Callable[[], bool]
     queued_ns: int = field(default_factory=time.perf_counter_ns)
-    result: asyncio.Future[Arrays] = field(default_factory=lambda: asyncio.get_running_loop().create_future())
+    result: asyncio.Future[Outcome] = field(init=False)
 
 
 @dataclass(slots=True)
@@ -65,12 +65,13 @@ class Batcher:
     def waiting(self) -> int:
         return sum(map(len, self._queues.values()))
 
-    def submit(self, job: Job) -> asyncio.Future[Arrays]:
-        layout = [(job.inputs[name].dtype, job.inputs[name].shape[1:]) for name in job.signature.inputs]
-        self._queues.setdefault((job.model, job.signature.fields, *layout), deque()).append(job)
+    def submit(self, job: Job) -> asyncio.Future[Outcome]:
+        loop = asyncio.get_running_loop()
+        job.result = loop.create_future()
+        self._queues.setdefault((job.model, job.cost.layout), deque()).append(job)
         if not self._dispatch_due:  # after the other requests that arrived in this turn of the loop
             self._dispatch_due = True
-            job.result.get_loop().call_soon(self._dispatch)
+            loop.call_soon(self._dispatch)
         return job.result
 
     def close(self) -> None:
@@ -90,7 +91,7 @@ class Batcher:
             if not free or first.model in self._brief:
                 continue
             device = min(free, key=lambda device: device.memory)
-            if device.memory + first.memory > self._memory:
+            if device.memory + first.cost.memory > self._memory:
                 reserved.add(device.name)
                 continue
             batch = self._take(queue, device)
@@ -110,16 +111,16 @@ class Batcher:
         while queue:
             job = queue[0]
             if job.is_gone() or job.result.done():
-                _settle(queue.popleft(), Refusal(GONE, "the client has gone"))
-            elif job.memory > memory or (batch and (job.points > points or not job.model.mergeable)):
+                _settle(queue.popleft(), gone())
+            elif job.cost.memory > memory or (batch and (job.cost.points > points or not job.model.mergeable)):
                 break
             else:
                 batch.append(queue.popleft())
-                points, memory = points - job.points, memory - job.memory
+                points, memory = points - job.cost.points, memory - job.cost.memory
         return batch
 
     def _start(self, batch: list[Job], device: _Device) -> None:
-        memory, loop = sum(job.memory for job in batch), batch[0].result.get_loop()
+        memory, loop = sum(job.cost.memory for job in batch), batch[0].result.get_loop()
         self._account(batch[0].model, device, memory, +1)
         finish = partial(self._finish, batch, device, memory, time.perf_counter_ns())
         running = self._pool.submit(_compute, batch, device.name)
@@ -133,7 +134,7 @@ class Batcher:
             (self._brief.add if sign > 0 else self._brief.discard)(model)
 
     def _finish(
-        self, batch: list[Job], device: _Device, memory: int, start_ns: int, ran: Future[list[Arrays | Exception]]
+        self, batch: list[Job], device: _Device, memory: int, start_ns: int, ran: Future[list[Outcome]]
     ) -> None:
         model, compute_ns = batch[0].model, time.perf_counter_ns() - start_ns
         self._account(model, device, memory, -1)
@@ -149,34 +150,30 @@ class Batcher:
             tally.count_batch(len(served), clouds, points, queue_ns, compute_ns)
 
 
-def _settle(job: Job, result: Arrays | Exception) -> bool:
-    """Hands a job its result, and tells whether that is a success."""
-    if job.result.done():  # cancelled, as the server stops
-        return False
-    if isinstance(result, Exception):
-        job.result.set_exception(result)
-        return False
-    job.result.set_result(result)
-    return True
+def _settle(job: Job, outcome: Outcome) -> bool:
+    """Hands a job its outcome, and tells whether that is a success."""
+    if not job.result.done():  # or else it was cancelled, as the server stops
+        job.result.set_result(outcome)
+    return not isinstance(outcome, Refusal)
 
 
-def _compute(batch: list[Job], device: str) -> list[Arrays | Exception]:
-    """Each job's outputs or error. If a merged batch fails, its jobs run alone, so only the guilty one does."""
-    first = batch[0]
-    instance = first.model.instances[device]
+def _compute(batch: list[Job], device: str) -> list[Outcome]:
+    """If a merged batch fails, its jobs run alone, so that only the guilty one does."""
     try:
-        if len(batch) == 1:
-            return [instance(first.signature, first.inputs)]
-        merged = {name: np.concatenate([job.inputs[name] for job in batch]) for name in first.signature.inputs}
-        outputs = instance(first.signature, merged)
+        return [*_run(batch, device)]
     except Exception as error:  # whatever it is, it belongs to a request
         if len(batch) == 1:
-            return [error]
-    else:
-        results: list[Arrays | Exception] = []
-        start = 0
-        for job in batch:
-            rows = slice(start, start := start + len(job.inputs["points"]))
-            results.append({name: array[rows] for name, array in outputs.items()})
-        return results
+            return [as_refusal(error)]
     return [_compute([job], device)[0] for job in batch]
+
+
+def _run(batch: list[Job], device: str) -> Iterator[Arrays]:
+    instance, signature = batch[0].model.instances[device], batch[0].cost.signature
+    if len(batch) == 1:
+        yield instance(signature, batch[0].inputs)
+        return
+    merged = {name: np.concatenate([job.inputs[name] for job in batch]) for name in signature.inputs}
+    outputs, start = instance(signature, merged), 0
+    for job in batch:
+        rows = slice(start, start := start + len(job.inputs["points"]))
+        yield {name: array[rows] for name, array in outputs.items()}

@@ -1,6 +1,7 @@
 """What the two inference routes have in common, once their bodies are parsed."""
 
 import secrets
+from collections.abc import Hashable
 from typing import Protocol
 
 from ..engine.checks import check_points_shape
@@ -16,6 +17,7 @@ class Call(Protocol):
 
     id: str | None
     inputs: Arrays  # batched, and with seeds
+    form: Hashable  # equal for calls that ask for the same outputs in the same way
 
     @property
     def named_outputs(self) -> list[str]:

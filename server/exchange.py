@@ -1,17 +1,12 @@
-"""One request's bytes, in and out, counted against the room that all requests share."""
+"""One request and its bytes, counted against the room that all requests share."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
-from starlette.types import Receive, Scope, Send
+import numpy as np
 
-from .replies import GONE, Refusal, Reply, check_limit
-
-IS_GONE = "is_gone"
-"""The key, in a request's ASGI state, of a function that tells whether its client has left."""
+from .replies import Buffer, Refusal, Reply, as_refusal, check_limit
 
 _ALIGNMENT = 16
-_JOINED_BYTES = 2**16  # a smaller reply is cheaper to copy than to write in parts
-_PIECE_BYTES = 2**20  # a client has one time-out to read each piece of a reply
 
 
 class Room:
@@ -23,64 +18,78 @@ class Room:
 
 
 class Exchange:
-    """A request and its reply. As a context manager, it gives back the room that it took."""
+    """A request. Its connection fills in the body, and the gateway what is to be done about it."""
 
-    def __init__(self, scope: Scope, receive: Receive, room: Room) -> None:
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.is_gone: Callable[[], bool] = scope["state"][IS_GONE]
-        self._receive, self._room, self._held = receive, room, 0
+    handler: Callable[["Exchange"], Awaitable[Reply | Refusal]]  # unless it is refused
+    model: tuple[str, int] | None = None
+    id: str | None = None
+    _limit: tuple[int, str]
 
-    def __enter__(self) -> "Exchange":
-        return self
+    def __init__(
+        self, method: bytes, url: bytes, headers: dict[bytes, bytes], room: Room, is_gone: Callable[[], bool]
+    ) -> None:
+        self.method, self.url, self.headers, self.is_gone = method, url, headers, is_gone
+        self.refusal: Refusal | None = None
+        self.missing = int(headers.get(b"content-length", 0))
+        """Bytes of the body that are announced and yet to come. A chunked body announces none."""
+        self._room, self._held = room, 0
+        self._body: bytearray | memoryview = bytearray()
 
-    def __exit__(self, *_: object) -> None:
-        self._room.held -= self._held
+    @property
+    def body(self) -> memoryview:
+        return memoryview(self._body)
 
-    def check_present(self) -> None:
-        if self.is_gone():
-            raise Refusal(GONE, "the client has gone")
+    def expect(self, limit: int, option: str, aligned_at: int = 0) -> None:
+        """Makes space for the body, so that tensors from byte `aligned_at` on can be used where they lie.
+
+        Neither memory nor room is taken until bytes arrive, so a client cannot take them by announcing a body.
+        """
+        self._limit = limit, option
+        if self.missing:
+            check_limit("the body has {} bytes", self.missing, limit, option)
+            self._check_room(self.missing)
+            padding = -aligned_at % _ALIGNMENT
+            self._body = np.empty(padding + self.missing, np.uint8).data[padding:]
+
+    def space(self) -> memoryview:
+        """Where the missing bytes belong."""
+        return memoryview(self._body)[-self.missing :]
+
+    def append(self, chunk: Buffer) -> None:
+        """Takes the body's next bytes."""
+        if self.refusal is None:
+            if self.missing:
+                self.space()[: len(chunk)] = chunk
+            else:
+                self._body += chunk  # type: ignore[operator]
+        self.count(len(chunk))
+
+    def count(self, size: int) -> None:
+        """Notes that `size` more bytes are in their place, or were dropped."""
+        self.missing = max(self.missing - size, 0)
+        if self.refusal is None:
+            try:
+                check_limit("the body has at least {} bytes", self._held + size, *self._limit)
+                self.hold(size)
+            except Refusal as refusal:
+                self.refuse(as_refusal(refusal))
+
+    def hold(self, size: int) -> None:
+        """Takes room for `size` more bytes, or raises Refusal."""
+        self._check_room(size)
+        self._held += size
+        self._room.held += size
 
     def _check_room(self, size: int) -> None:
         # A lone request is always let in, or one within its own limits might be told to retry for ever.
         if self._room.held + size > self._room.limit and self._room.held > self._held:
             raise Refusal(503, f"the server is busy: {self._room.held:,} bytes are queued (see --max-queued-mib)")
 
-    def hold(self, size: int) -> None:
-        """Takes room for `size` more bytes, or refuses."""
-        self._check_room(size)
-        self._held += size
-        self._room.held += size
+    def refuse(self, refusal: Refusal) -> None:
+        """Settles the answer, unless it is settled. The rest of the body is dropped."""
+        self.refusal = self.refusal or refusal
+        self.release()
 
-    async def body(self, limit: int, option: str, aligned_at: int = 0) -> memoryview:
-        """The body, laid out so that tensors from byte `aligned_at` on can be used where they lie.
-
-        Room is taken as bytes arrive, so a client cannot take it by merely announcing them.
-        """
-        declared = int(self.headers.get(b"content-length", 0))
-        check_limit("the body has {} bytes", declared, limit, option)
-        self._check_room(declared)
-        padding = -aligned_at % _ALIGNMENT
-        body, more = bytearray(padding), True
-        while more:
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                raise Refusal(GONE, "the client has gone")
-            chunk, more = message["body"], message["more_body"]
-            check_limit("the body has at least {} bytes", len(body) - padding + len(chunk), limit, option)
-            self.hold(len(chunk))
-            body += chunk
-        return memoryview(body)[padding:]
-
-
-async def send_reply(send: Send, reply: Reply) -> None:
-    """Returns once a large reply has left the process, so that it counts as held until then."""
-    size = sum(map(len, reply.parts))
-    headers = [*reply.headers, (b"content-length", b"%d" % size)]
-    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-    if size <= _JOINED_BYTES:
-        await send({"type": "http.response.body", "body": b"".join(reply.parts)})
-        return
-    for part in [memoryview(part) for part in reply.parts]:
-        for start in range(0, len(part), _PIECE_BYTES):
-            await send({"type": "http.response.body", "body": part[start : start + _PIECE_BYTES], "more_body": True})
-    await send({"type": "http.response.body"})
+    def release(self) -> None:
+        self._room.held -= self._held
+        self._held, self._body = 0, bytearray()

@@ -2,9 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from .logs import log
 from .placement import Placement
 
 Instance = Callable[[Signature, Arrays], Arrays]
-"""A model on one device. It takes checked inputs, and may be called from several threads at once."""
+"""A model on one device. It checks the values of its inputs, and may be called from several threads at once."""
 
 _WARMING_ROWS, _WARMING_COUNT = 4, 128
 
@@ -32,6 +33,7 @@ class Model:
     signatures: dict[frozenset[str], Signature]  # by their fields; from the fewest to the most
     instances: dict[str, Instance]
     mergeable: bool = True
+    admitted: dict[Hashable, Any] = field(default_factory=dict)  # the costs of forms of request that it has seen
 
     @property
     def least(self) -> Signature:
@@ -80,7 +82,7 @@ def _load_on(name: str, version: int, path: Path, devices: list[str], required: 
 
 
 def _graph_instance(graph: Graph) -> Instance:
-    return lambda _, inputs: graph.run_checked(inputs)
+    return lambda _, inputs: graph.run(inputs)
 
 
 def _warm(model: Model, instance: Instance, dtype: str) -> bool:

@@ -12,7 +12,7 @@ from ..engine.operator import Operator
 from ..engine.pipeline_file import load, to_document
 from ..export.devices import check_torch_device
 from ..export.eager import run_eager
-from ..export.inputs import Arrays
+from ..export.inputs import Arrays, check_inputs
 from ..export.measuring import estimate_fused, measure
 from ..export.signature import FIELDS, Signature, ordered_fields
 from .models import Instance
@@ -44,6 +44,8 @@ def load_pipeline(path: Path, devices: list[str], required: bool) -> tuple[list[
 
 
 def _run(pipeline: Operator, device: str, signature: Signature, inputs: Arrays) -> Arrays:
+    if signature.fields or device != "cpu":  # a pipeline checks points on the CPU by itself, and faster
+        check_inputs(signature, inputs)
     if device == "cpu":
         return run_eager(pipeline, signature, inputs)
     tensors = {name: torch.tensor(array, device=device) for name, array in inputs.items()}

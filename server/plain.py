@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Hashable
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -77,6 +78,7 @@ class PlainCall:
 
     def __init__(self, body: Buffer, query: bytes, json_limit: int) -> None:
         self._npy = is_npy(body)
+        self.form: Hashable = self._npy
         document = None if self._npy else parse_json(body, json_limit)
         self._bare = not isinstance(document, dict)
         if self._npy:

@@ -1,8 +1,9 @@
 """The bodies of the protocol's infer call: JSON, or JSON followed by raw tensors (the binary tensor extension)."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ _Message = TypeVar("_Message", bound=BaseModel)
 _Name = Annotated[str, Field(max_length=256)]
 _Size = Annotated[int, Field(strict=True, ge=0, lt=2**48)]
 _MOST_TENSORS = 32
+_LONGEST_KEPT = 2048
 _UNSUPPORTED = "Triton's, and not supported."
 
 
@@ -95,7 +97,16 @@ def split_body(kind: type[_Message], body: Buffer, length: int | None, limit: in
         length = len(view)
     elif length > len(view):
         raise ValueError(f"Inference-Header-Content-Length is {length}, but the body has {len(view)} bytes")
-    return validated(kind, parse_json(view[:length], limit)), view[length:]
+    text, rest = view[:length], view[length:]
+    if len(rest) and length <= _LONGEST_KEPT:
+        return cast(_Message, _kept_message(kind, bytes(text))), rest
+    return validated(kind, parse_json(text, limit)), rest
+
+
+@lru_cache(maxsize=256)
+def _kept_message(kind: type[BaseModel], text: bytes) -> BaseModel:
+    """With binary tensors, the JSON before them is the same from one call to the next."""
+    return validated(kind, parse_json(text, _LONGEST_KEPT))
 
 
 def read_tensors(tensors: Iterable[Tensor], rest: memoryview) -> Arrays:
@@ -157,10 +168,13 @@ class InferCall:
         self.inputs = inputs = read_tensors(request.inputs, rest)
         self._binary = request.parameters.binary_data_output
         self._named = {output.name: output.parameters.binary_data for output in request.outputs or ()}
+        self.form: Hashable = self._binary, *self._named.items()
 
         rows = points_shape(inputs)[0]
         if "seed" not in inputs:
             inputs["seed"] = pick_seed() + np.arange(rows)
+        elif inputs["seed"].dtype == DATATYPES["UINT64"] and inputs["seed"].max() >= 2**63:
+            raise ValueError("seed holds values that are not INT64")
         for name in ("seed", "target"):
             if name in inputs and inputs[name].shape == (rows, 1):  # as a model that Triton batches takes them
                 inputs[name] = inputs[name][:, 0]

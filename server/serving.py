@@ -8,7 +8,7 @@ from typing import Any
 from .listening import listen, url_of
 from .logs import log
 from .placement import choose_devices
-from .process import on_stop_signals, prepare_process
+from .process import on_stop_signals, prepare_process, settle_process
 from .service import Service
 from .settings import Settings, api_key
 from .sources import Argument, Sources
@@ -34,6 +34,7 @@ def serve(*models: Argument, **options: Any) -> None:
         log("devices chosen", devices=placement.gpus or ["cpu"], reason=placement.reason)
 
         def announce() -> None:
+            settle_process()
             print(f"Serving at {url}", flush=True)
 
         if settings.workers > 1:

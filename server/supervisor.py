@@ -16,7 +16,7 @@ from pathlib import Path
 from .logs import log
 from .peers import Team
 from .placement import Placement
-from .process import on_stop_signals, prepare_process
+from .process import on_stop_signals, prepare_process, settle_process
 from .service import Service
 from .settings import Settings
 from .sources import Sources
@@ -38,13 +38,17 @@ class _Child:
 def _work(plan: Plan, team: Team, listener: socket.socket, pipe: Connection, strict: bool) -> None:
     """A worker process."""
 
+    def announce() -> None:
+        settle_process()
+        pipe.send(None)
+
     def stop_with_supervisor() -> None:
         wait([pipe])
         worker.stop()
 
     try:
         prepare_process(plan[2])
-        worker = Worker(Service(*plan, team), lambda: pipe.send(None), strict=strict)
+        worker = Worker(Service(*plan, team), announce, strict=strict)
         threading.Thread(target=stop_with_supervisor, daemon=True).start()
         with on_stop_signals(worker.stop):
             worker.work(listener)

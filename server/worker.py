@@ -7,33 +7,27 @@ from functools import partial
 
 import uvicorn
 
-from .app import create_app
-from .connection import Connection
+from .connection import SCRATCH_BYTES, Connection
+from .gateway import Gateway
 from .listening import BACKLOG
 from .logs import log
 from .service import Service
 from .settings import api_key
-from .statistics import NO_MODEL
-
-_IDLE_SECONDS = 75  # longer than a load balancer's usual 60, so that it is the one to hang up
 
 
 class Worker(uvicorn.Server):
     """Run it with `work`. It stops, once its requests are answered, at SIGTERM, SIGINT or `stop`."""
 
     def __init__(self, service: Service, on_ready: Callable[[], object], *, strict: bool = True) -> None:
-        settings = service.settings
+        settings, gateway = service.settings, Gateway(service, api_key())
         config = uvicorn.Config(
-            create_app(service, api_key()),
-            http=partial(Connection, settings=settings, tally=service.statistics.tallies[NO_MODEL]),  # type: ignore[arg-type]
+            gateway.app,
+            http=partial(Connection, gateway, memoryview(bytearray(SCRATCH_BYTES))),  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             log_config=None,
-            access_log=False,
-            proxy_headers=False,
             server_header=False,
             backlog=BACKLOG,
-            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=settings.drain_seconds,  # type: ignore[arg-type]
         )
         super().__init__(config)
