@@ -1,0 +1,121 @@
+"""Merging. The server's one thread is held while requests gather, so nothing here depends on timing."""
+
+import asyncio
+import threading
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+import pointmorph as pm
+from pointmorph.export.signature import Signature
+from pointmorph.server.admission import Cost
+from pointmorph.server.batching import Batcher, Job
+from pointmorph.server.models import Model
+from pointmorph.server.statistics import Statistics
+from tests.clouds import blobs
+from tests.server.harness import eventually, first_output, raw_infer, read_reply, served
+from tests.server.operators import BREAK
+
+
+@pytest.fixture
+def gathered(held):
+    """Sends requests that are all waiting by the time that the server can compute any, and gives their replies."""
+
+    def gather(server, requests):
+        with ExitStack() as stack:
+            with held(server):
+                connections = [stack.enter_context(server.connect(request)) for request in requests]
+                eventually(lambda: server.metric("queued_requests") == len(requests))
+            return [read_reply(connection) for connection in connections]
+
+    return gather
+
+
+def test_requests_of_one_shape_are_merged(tight, gathered):
+    clouds = [blobs(1 + seed % 3, 10 + seed % 2, seed) for seed in range(12)]
+    before = tight.metric("batches_total", model="gate")
+    for points, reply in zip(clouds, gathered(tight, [raw_infer("gate", points=p) for p in clouds]), strict=True):
+        np.testing.assert_array_equal(first_output(reply), points + 1)
+    assert tight.metric("batches_total", model="gate") - before == 3  # the one that was held, and one for each N
+
+
+def test_a_reply_has_the_same_bits_merged_as_alone(gate_folder, repository, gathered):
+    models = [gate_folder / "gate.yaml", repository]
+    with served(*models, "--threads=1", "--import=tests.server.operators") as server:
+        for model in ("saved", "wolf", "program"):
+            inputs = [(blobs(1 + seed % 3, 333, seed), pm.seeds(seed, 1 + seed % 3)) for seed in range(9)]
+            replies = gathered(server, [raw_infer(model, points=points, seed=seeds) for points, seeds in inputs])
+            assert server.metric("batches_total", model=model) == 1
+            with pm.Client(server.url, model) as alone:
+                for (points, seeds), reply in zip(inputs, replies, strict=True):
+                    np.testing.assert_array_equal(first_output(reply), alone(points, seeds))
+
+
+def test_a_bad_request_fails_alone(tight, gathered):
+    good = blobs(2, 10)
+    tight.http.post("/augment/gate", json=[[0, 0, 0]])
+    with tight.connect(raw_infer("gate", points=good)) as first:  # so that later ones get as far as the batch
+        read_reply(first)
+    spoilt = good.copy()
+    spoilt[1, 4, 0] = np.nan
+    requests = [raw_infer("gate", points=points) for points in (good, spoilt, np.full_like(good, BREAK), good)]
+    before, nan, broken, after = gathered(tight, requests)
+    for reply in (before, after):
+        np.testing.assert_array_equal(first_output(reply), good + 1)
+    assert nan.status == 400 and b"x of point 4 of cloud 1 is NaN" in nan.content
+    assert broken.status == 500 and b"secret" not in broken.content
+    assert "a secret detail" in tight.events("request failed")[-1]["traceback"]
+
+
+def test_a_model_that_mixes_clouds_is_never_merged(tight, gathered):
+    clouds = [blobs(2, 10, seed) for seed in range(3)]
+    for points, reply in zip(clouds, gathered(tight, [raw_infer("mixer", points=p) for p in clouds]), strict=True):
+        np.testing.assert_array_equal(first_output(reply), (points + points[::-1]) / 2)
+
+
+def test_work_for_a_client_that_has_gone_is_dropped(tight, held):
+    before = tight.metric("clouds_total", model="gate"), tight.metric("requests_total", status="499")
+    with held(tight):
+        with (
+            tight.connect(raw_infer("gate", points=blobs(5, 10))),
+            tight.connect(raw_infer("gate", points=blobs(9, 9000))),
+        ):
+            eventually(lambda: tight.metric("queued_requests") == 2)
+        assert tight.http.get("/v2/health/ready").status_code == 200  # the loop is free, and has seen them leave
+    eventually(lambda: tight.metric("requests_total", status="499") == before[1] + 2)
+    assert tight.metric("clouds_total", model="gate") == before[0] + 1
+    assert tight.metric("queued_bytes") == 0
+
+
+def run_jobs(threads, instances, memories, limit):
+    """Submits a job for each of `memories` in one turn of the loop, straight to a batcher."""
+
+    async def submit():
+        batcher, signature = Batcher(threads, limit, Statistics()), Signature({})
+        model = Model("model", 1, "test", {frozenset(): signature}, instances)
+        inputs = {"points": blobs(1, 1), "seed": np.arange(1)}
+        jobs = [Job(model, Cost(signature, (), 1, memory, 0, 0), inputs, lambda: False) for memory in memories]
+        return await asyncio.gather(*map(batcher.submit, jobs))
+
+    return asyncio.run(submit())
+
+
+def test_batches_together_stay_within_the_memory_limit():
+    sizes, running = [], threading.Lock()
+
+    def instance(_, inputs):
+        assert running.acquire(blocking=False)
+        sizes.append(len(inputs["points"]))
+        running.release()
+        return {"points_out": inputs["points"]}
+
+    outcomes = run_jobs({"cpu": 4}, {"cpu": instance}, [2**30] * 7 + [3 * 2**30], limit=3 * 2**30)
+    assert sizes == [3, 3, 1, 1] and all(isinstance(outcome, dict) for outcome in outcomes)
+
+
+def test_every_gpu_gets_work():
+    all_busy, devices = threading.Barrier(3, timeout=60), ["cuda:0", "cuda:1", "cuda:2"]
+    instances = {name: lambda _, inputs, name=name: (all_busy.wait(), {"device": name})[1] for name in devices}
+    outcomes = run_jobs(dict.fromkeys(devices, 2), instances, [2**30] * 3, limit=2**30)
+    assert sorted(outcome["device"] for outcome in outcomes) == devices
