@@ -25,7 +25,7 @@ Outcome = Arrays | Refusal
 GPU_THREADS = 2
 """One batch can then be copied while another is computed."""
 
-_CPU_BATCH_POINTS, _GPU_BATCH_POINTS = 2**16, 2**21  # a larger batch is no faster, and delays its first request
+_CPU_BATCH_POINTS, _GPU_BATCH_POINTS = 2**17, 2**21  # a larger batch is no faster, and delays its first request
 _BRIEF_BYTES = 3 * 2**20  # a batch that needs less spends its time in the interpreter, so two at once gain nothing
 
 
