@@ -124,7 +124,7 @@ class Batcher:
         self._account(batch[0].model, device, memory, +1)
         finish = partial(self._finish, batch, device, memory, time.perf_counter_ns())
         running = self._pool.submit(_compute, batch, device.name)
-        running.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(finish, running))
+        running.add_done_callback(lambda ran: loop.is_closed() or loop.call_soon_threadsafe(finish, ran))
 
     def _account(self, model: Model, device: _Device, memory: int, sign: int) -> None:
         self._free_threads -= sign

@@ -64,6 +64,7 @@ class Sources:
     def __init__(self, arguments: Iterable[Argument]) -> None:
         self._given: dict[str, Path] = {}
         self._repositories: list[Path] = []
+        self._found: Found = {}
         for argument in list(arguments) or preset_names():
             path = find_pipeline(argument) if argument in preset_names() else Path(os.path.abspath(argument))  # noqa: PTH100
             if not path.exists():
@@ -77,7 +78,7 @@ class Sources:
                 raise ValueError(f"two models would be named {model_name(path)!r}; rename {argument}")
 
     def scan(self) -> tuple[Found, list[str]]:
-        """What is there now, and why anything was passed over. Raises OSError if a folder cannot be read."""
+        """What is there now, and why anything was passed over. Raises OSError if a repository cannot be read."""
         found: Found = {}
         problems: list[str] = []
         for name, path in self._given.items():
@@ -89,11 +90,12 @@ class Sources:
                     continue
                 try:
                     versions = self._scan_entry(entry, root, problems)
-                except PermissionError as error:
-                    problems.append(str(error))
-                    continue
+                except OSError as error:
+                    versions = self._found.get(model_name(entry), {})
+                    problems.append(f"{entry} stays as it was, as it cannot be read: {error}")
                 if versions and found.setdefault(model_name(entry), versions) is not versions:
                     problems.append(f"{entry} is ignored, as another model is named {model_name(entry)!r}")
+        self._found = found
         return found, problems
 
     @staticmethod

@@ -59,4 +59,4 @@ def from_bytes(name: str, data: memoryview, dtype: np.dtype[Any], shape: Sequenc
 
 def to_bytes(array: NDArray[Any]) -> memoryview:
     """Its values in row-major order, little-endian."""
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data.cast("B")
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data

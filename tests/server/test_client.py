@@ -74,6 +74,8 @@ def test_a_float32_graph_keeps_the_detail_of_distant_points(server):
 def test_mistakes_are_named(server, client):
     with pytest.raises(ValueError, match="is NaN"):
         client(blobs(1, 5) * np.nan)
+    with pytest.raises(ValueError, match="points is empty"):
+        client(blobs(0, 5))
     with pytest.raises(TypeError, match="tensor or a NumPy array"):
         client([[1.0, 2.0, 3.0]])
     with pytest.raises(ValueError, match="requires a gradient"):

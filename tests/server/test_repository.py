@@ -89,6 +89,16 @@ def test_a_repository_that_vanishes_changes_nothing(tmp_path):
     assert shift(repository) == 1
 
 
+def test_an_entry_that_cannot_be_read_stays_as_it_was_and_holds_up_no_other(tmp_path):
+    write_shift(tmp_path / "shift/1/model.yaml", 1)
+    repository = started(tmp_path)
+    (tmp_path / "shift/run.yaml").touch()
+    (tmp_path / "shift/dangling.safetensors").symlink_to("nowhere")
+    write_shift(tmp_path / "other.yaml", 2)
+    settle(repository)
+    assert shift(repository) == 1 and repository.find("other")
+
+
 def test_an_unloaded_model_stays_so_until_it_is_loaded(tmp_path):
     write_shift(tmp_path / "shift/1/model.yaml", 1)
     repository = started(tmp_path)
