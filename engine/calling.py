@@ -30,7 +30,7 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
 
     batch_of = _array_batch if takes_arrays and can_fuse((data,) if bare else given) else _tensor_batch
     points = _vectors("points", batch_of(given.points, lone), lone)
-    seeds = _seeds(seed, points)
+    seeds = seeds_for(seed, points)
     if bare and not compact:
         return _like(data, forward(Cloud(points), seeds).points, lone)
 
@@ -107,7 +107,8 @@ def _vectors(name: str, vectors: Any, lone: bool) -> Any:
     return vectors
 
 
-def _seeds(seed: Any, points: Any) -> Any:
+def seeds_for(seed: Any, points: Any) -> Any:
+    """One seed for each cloud of a batch, of the same kind as `points`."""
     count = points.shape[0]
     if seed is None:
         seed = torch.randint(2**62, (count,), device="cpu")

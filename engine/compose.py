@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from .cloud import Cloud, moved, selected
 from .operator import Operator
 from .operators.normalize import Normalize
-from .options import Axis, NonNegative, Probability
+from .options import Axis, Count, NonNegative, Probability
 from .primitives import choice, choice_table, scale_shift, split, unit_sphere
 
 _PROBES = (1009, 100_003)  # two operators that agree on these counts are taken to agree on all
@@ -35,6 +35,12 @@ class _Container(Operator):
     def takes_arrays(self) -> bool:
         return super().takes_arrays() and all(step.takes_arrays() for step in self._operators())
 
+    def blend_obstacle(self) -> str | None:
+        return next(filter(None, (step.blend_obstacle() for step in self._operators())), None)
+
+    def required_fields(self) -> tuple[str, ...]:
+        return tuple(field for step in self._operators() for field in step.required_fields())
+
     def _operators(self) -> Iterator[Operator]:
         return cast(Iterator[Operator], iter(self.steps))
 
@@ -51,6 +57,7 @@ class Compose(_Container, arrays=True):
         frame: with "object", the steps run in each cloud's unit sphere about its centroid and the result is
             mapped back, so lengths are in radii. With "world" they act on the coordinates given.
         up: the vertical axis, for all steps. By default that of the pipelines among them, or else "y".
+        tuned: how many of the leading steps AugTune blends. By default all.
         p: the probability that a cloud goes through the pipeline at all.
     """
 
@@ -59,10 +66,13 @@ class Compose(_Container, arrays=True):
         *steps: Operator,
         frame: Literal["world", "object"] = "world",
         up: Axis | None = None,
+        tuned: Count | None = None,
         p: Probability = 1.0,
     ) -> None:
         super().__init__(steps, up, p)
         self.frame = frame
+        if tuned is not None and tuned > len(steps):
+            raise ValueError(f"Compose: tuned={tuned}, but there are only {len(steps)} steps")
         self._check_p()
         if frame == "object" and any(isinstance(module, Normalize) for module in self.modules()):
             raise ValueError(
@@ -78,18 +88,34 @@ class Compose(_Container, arrays=True):
             count = step.output_count(count)
         return count
 
-    def _run(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+    def tuned_steps(self) -> list[Operator]:
+        """The leading steps that AugTune blends."""
+        return list(self._operators())[: self.options()["tuned"]]
+
+    def normalizes(self) -> bool:
+        return any(step.normalizes() for step in list(self._operators())[-1:])
+
+    def enter(self, cloud: Cloud) -> tuple[Cloud, tuple[Tensor, Tensor] | None]:
+        """`cloud` in this pipeline's frame, and what `leave` needs to map it back."""
+        if self.frame == "world":
+            return cloud, None
+        unit, radius, centre = unit_sphere(cloud.points)
+        return moved(cloud, unit, cloud.normals), (radius, centre)
+
+    def run(self, cloud: Cloud, seeds: Tensor, first: int, last: int) -> Cloud:
+        """Steps `first` to `last - 1`, or to the end if `last` is -1, on a cloud that has entered the frame."""
         step_seeds = split(seeds, max(len(self.steps), 1))
         for position, step in enumerate(self.steps):
-            cloud = step.forward(cloud, step_seeds[position])
+            if position >= first and (last < 0 or position < last):
+                cloud = step.forward(cloud, step_seeds[position])
         return cloud
 
+    def leave(self, cloud: Cloud, frame: tuple[Tensor, Tensor] | None) -> Cloud:
+        return cloud if frame is None else moved(cloud, scale_shift(cloud.points, frame[0], frame[1]), cloud.normals)
+
     def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
-        if self.frame == "world":
-            return self._run(cloud, seeds)
-        unit, radius, centre = unit_sphere(cloud.points)
-        cloud = self._run(moved(cloud, unit, cloud.normals), seeds)
-        return moved(cloud, scale_shift(cloud.points, radius, centre), cloud.normals)
+        cloud, frame = self.enter(cloud)
+        return self.leave(self.run(cloud, seeds, 0, -1), frame)
 
 
 class OneOf(_Container, arrays=True):

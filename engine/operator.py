@@ -72,6 +72,27 @@ class Operator(nn.Module):
         """How many points come out for `count` that go in."""
         return count
 
+    def blend_obstacle(self) -> str | None:
+        """Why AugTune cannot blend this operator's output with its input, or None if it can."""
+        return f"{type(self).__name__}, which does not declare that it keeps each point in its row and moves it mildly"
+
+    def normalizes(self) -> bool:
+        """Whether the output's centre and radius are set by a final normalisation."""
+        return False
+
+    def required_fields(self) -> tuple[str, ...]:
+        """The fields of a `Cloud` that this operator cannot do without."""
+        return ()
+
+    def extra_names(self) -> tuple[str, ...]:
+        """The names of the per-cloud values, each [B], that `forward_with_extras` also gives."""
+        return ()
+
+    def forward_with_extras(self, cloud: Cloud, seeds: Tensor) -> tuple[Cloud, list[Tensor]]:
+        """`forward`, and the values that an exported graph has as further outputs."""
+        extras: list[Tensor] = []
+        return self.forward(cloud, seeds), extras
+
     def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         """Changes every cloud, whatever `p` is. Containers override this in place of the two steps."""
         return self.transform(cloud, self.sample(cloud, seeds))
@@ -95,6 +116,21 @@ class Operator(nn.Module):
         if torch.compiler.is_compiling() or self._forward_hooks or self._forward_pre_hooks:
             return cast(_Data, call(super().__call__, False, data, seed, compact))
         return cast(_Data, call(self.forward, self.takes_arrays(), data, seed, compact))
+
+    def with_extras(self, data: _Data, seed: Any = None) -> tuple[_Data, dict[str, Any]]:
+        """A call that also gives the operator's per-cloud values by name, such as AugTune's "alpha"."""
+        if not self.extra_names():
+            return self(data, seed), {}
+        extras: list[Any] = []
+
+        def forward(cloud: Cloud, seeds: Tensor) -> Cloud:
+            cloud, extras[:] = self.forward_with_extras(cloud, seeds)
+            return cloud
+
+        result = call(forward, False, data, seed, False)
+        if not isinstance(result.points if isinstance(result, Cloud) else result, Tensor):
+            extras = [value.numpy(force=True) for value in extras]
+        return result, dict(zip(self.extra_names(), extras, strict=True))
 
     def takes_arrays(self) -> bool:
         """Whether `forward` can run on NumPy arrays, which spares a small call most of its time.
@@ -157,3 +193,10 @@ def _turned(module: _Module, up: str) -> _Module:
     if isinstance(twin, Operator):
         twin.__dict__["up"] = up
     return twin
+
+
+class Blendable(Operator):
+    """An operator that keeps each point in its row, and whose half-way blends are sound shapes."""
+
+    def blend_obstacle(self) -> str | None:
+        return None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 
 from . import operators
@@ -14,7 +15,8 @@ from .files.atomic import atomic_write
 from .files.strict_yaml import parse_yaml
 from .operator import Operator
 from .options import nearest
-from .presets import find_pipeline
+from .presets import find_pipeline, preset_names
+from .runs import is_run, read_weights
 
 VERSION = 1
 
@@ -23,10 +25,9 @@ _BUILT_IN |= {"Compose": Compose, "OneOf": OneOf}
 
 
 def load(source: str | os.PathLike[str], *, up: str | None = None) -> Compose:
-    """The pipeline in a YAML file, or the preset of that name. `up` overrides its vertical axis."""
-    path = find_pipeline(source)
+    """The pipeline in a YAML file or a run's folder, or the preset of that name. `up` overrides its vertical axis."""
     try:
-        pipeline = from_document(parse_yaml(path))
+        pipeline = _from_run(Path(source)) if names_a_run(source) else from_document(parse_yaml(find_pipeline(source)))
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
     return pipeline if up is None else pipeline.with_up(up)
@@ -42,18 +43,52 @@ def save(pipeline: Operator, path: str | os.PathLike[str]) -> None:
         raise ValueError(
             f"a pipeline file holds a Compose, which has draws of its own: save Compose({type(pipeline).__name__}(...))"
         )
-    if weights := list(pipeline.state_dict()):
-        raise ValueError(f"a pipeline file holds options only, and would lose the tensor {weights[0]!r}")
-    text = yaml.safe_dump(to_document(pipeline), sort_keys=False, default_flow_style=None, width=120)
+    document = to_document(pipeline)
+    if weights := pipeline.state_dict():
+        document["weights"] = {name: tensor.tolist() for name, tensor in weights.items()}
+    text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120)
     with atomic_write(Path(path), overwrite=True) as scratch:
         scratch.write_text(text, encoding="utf-8")
+        from_document(parse_yaml(scratch))
+
+
+def names_a_run(source: str | os.PathLike[str]) -> bool:
+    """A preset's name wins over a run of the same name, as it does over a file."""
+    return source not in preset_names() and is_run(source)
+
+
+def _from_run(folder: Path) -> Compose:
+    record, weights = read_weights(folder, "pipeline.")
+    if record["method"] == "augtune":
+        raise ValueError("an AugTune run holds a classifier: open it with pointmorph.load, or export it")
+    return from_document(record["pipeline"] | {"weights": weights})
+
+
+def _set_weights(pipeline: Compose, weights: Any) -> None:
+    state = pipeline.state_dict()
+    if not isinstance(weights, dict):
+        raise ValueError("'weights' must map names to arrays of numbers")
+    for name, values in weights.items():
+        if name not in state:
+            raise ValueError(f"weights: the pipeline has no tensor {name!r}: {nearest(name, state)}")
+        try:
+            tensor = torch.as_tensor(values, dtype=state[name].dtype)
+        except (TypeError, ValueError, RuntimeError):
+            tensor = torch.tensor(torch.nan)
+        if tensor.shape != state[name].shape or not tensor.isfinite().all():
+            raise ValueError(f"weights: {name!r} must be finite numbers of shape {list(state[name].shape)}")
+        state[name].copy_(tensor)
+    if missing := [name for name in state if name not in weights]:
+        raise ValueError(f"weights: {missing[0]!r} is missing")
 
 
 def to_document(pipeline: Operator, *, strict: bool = True) -> dict[str, Any]:
     """`pipeline` as plain data. Unless `strict`, an option that is not plain data is described instead."""
     if isinstance(pipeline, Compose):
         return {"version": VERSION, **_options_of(pipeline, strict)}
-    return {"version": VERSION, "up": pipeline.up, "operator": _plain(pipeline, "", strict)}
+    inner = getattr(pipeline, "pipeline", None)  # AugTune works in the frame of the pipeline that it tunes
+    frame = inner.frame if isinstance(inner, Compose) else "world"
+    return {"version": VERSION, "frame": frame, "up": pipeline.up, "operator": _plain(pipeline, "", strict)}
 
 
 def from_document(document: Any) -> Compose:
@@ -65,12 +100,16 @@ def from_document(document: Any) -> Compose:
         raise ValueError(f"the key 'version' is missing; add the line `version: {VERSION}`")
     if (version := options.pop("version")) != VERSION:
         raise ValueError(f"'version' is {version!r}, but this pointmorph reads only version {VERSION}")
-    keys = ["version", *inspect.signature(Compose).parameters]
+    keys = ["version", "weights", *inspect.signature(Compose).parameters]
     for key in document:
         if key not in keys:
             raise ValueError(f"unknown key {key!r}: {nearest(key, keys)}")
-    pipeline = _build(Compose, options, "")
+    weights = options.pop("weights", None)
+    with torch.random.fork_rng([]):  # a learned operator draws its first weights
+        pipeline = _build(Compose, options, "")
     assert isinstance(pipeline, Compose)
+    if weights is not None:
+        _set_weights(pipeline.requires_grad_(False), weights)
     return pipeline
 
 

@@ -16,5 +16,8 @@ def run_eager(pipeline: Operator, signature: Signature, inputs: Mapping[str, NDA
     if not signature.fields:
         return {"points_out": pipeline(inputs["points"], inputs["seed"])}
     fields: dict[str, Any] = {name: array for name, array in inputs.items() if name != "seed"}
-    cloud = pipeline(Cloud(**fields), inputs["seed"])
-    return {name: getattr(cloud, name.removesuffix("_out")) for name in signature.outputs}
+    cloud, extras = pipeline.with_extras(Cloud(**fields), inputs["seed"])
+    return {
+        name: extras[name] if name in extras else getattr(cloud, name.removesuffix("_out"))
+        for name in signature.outputs
+    }

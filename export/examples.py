@@ -10,6 +10,7 @@ from .signature import Signature
 
 def example_inputs(signature: Signature, rows: int, count: int, channels: int) -> dict[str, NDArray[Any]]:
     """The same arrays on every call with the same sizes."""
+    count += signature.min_points - 1
     rng = np.random.default_rng([rows, count, channels])
     normals = rng.normal(size=(rows, count, 3))
     values: dict[str, NDArray[Any]] = {
@@ -18,7 +19,7 @@ def example_inputs(signature: Signature, rows: int, count: int, channels: int) -
         "seed": rng.integers(-(2**63), 2**63, rows),
         "normals": normals / np.linalg.norm(normals, axis=2, keepdims=True),
         "features": rng.normal(size=(rows, count, channels)),
-        "labels": rng.integers(0, 50, (rows, count)),
-        "target": rng.integers(0, 2, rows),
+        "labels": rng.integers(0, signature.parts or 50, (rows, count)),
+        "target": rng.integers(0, signature.classes or 2, rows),
     }
     return {name: values[name].astype(spec.dtype) for name, spec in signature.inputs.items()}

@@ -28,10 +28,11 @@ class FlatPipeline(nn.Module):
             points, given.get("normals"), given.get("features"), given.get("labels"), given.get("target"), index
         )
         outputs: list[Tensor] = []
-        for field in self.pipeline.forward(cloud, given["seed"]):
+        cloud, extras = self.pipeline.forward_with_extras(cloud, given["seed"])
+        for field in cloud:
             if field is not None:
                 outputs.append(field.contiguous())
-        return outputs
+        return outputs + extras
 
     @torch.jit.unused
     def forward(self, *tensors: Tensor) -> Tensor | tuple[Tensor, ...]:

@@ -27,6 +27,10 @@ class Signature:
     pipeline: dict[str, Any]
     fields: tuple[str, ...] = ()
     dtype: str = "float32"
+    extras: tuple[str, ...] = ()  # further outputs, with a value for each cloud
+    min_points: int = 1
+    classes: int | None = None  # `target` lies below this, where a classifier reads it
+    parts: int | None = None  # and `labels` below this
 
     def _spec(self, name: str, count: str) -> TensorSpec:
         return {
@@ -45,7 +49,8 @@ class Signature:
 
     @property
     def outputs(self) -> dict[str, TensorSpec]:
-        return {f"{name}_out": self._spec(name, "N_out") for name in ("points", *self.fields)}
+        fields = {f"{name}_out": self._spec(name, "N_out") for name in ("points", *self.fields)}
+        return fields | {name: TensorSpec(self.dtype, ("B",)) for name in self.extras}
 
     @property
     def object_frame(self) -> bool:
@@ -62,7 +67,8 @@ class Signature:
         record = json.loads(text)
         if record.get("version") != VERSION:
             raise ValueError(f"{path} has format version {record.get('version')}, but this pointmorph reads {VERSION}")
-        return cls(record["pipeline"], tuple(record["fields"]), record["dtype"])
+        del record["version"]
+        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in record.items()})
 
 
 def ordered_fields(fields: str | Iterable[str]) -> tuple[str, ...]:

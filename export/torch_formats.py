@@ -15,7 +15,7 @@ from .signature import METADATA_KEY, Signature
 
 def capture(flat: FlatPipeline, signature: Signature) -> ExportedProgram:
     """The pipeline's tensor definition as a graph with dynamic B, N and C."""
-    axes = {name: Dim(name, min=1) for name in ("B", "N", "C")}
+    axes = {name: Dim(name, min=signature.min_points if name == "N" else 1) for name in ("B", "N", "C")}
     shapes = tuple(
         {position: axes[size] for position, size in enumerate(spec.shape) if isinstance(size, str)}
         for spec in signature.inputs.values()

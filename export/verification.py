@@ -13,13 +13,15 @@ from .inputs import Arrays
 from .runners import Graph
 
 _SIZES = ((1, 1031, 1), (48, 101, 4), (2, 64, 2))  # B, N and C, none of them the traced ones
+_NETWORK_SIZES = ((1, 531, 1), (4, 64, 2))  # fewer clouds, as each costs many passes of a classifier
 _POINT_TOLERANCE = 1e-5  # of the radius
 _NORMAL_TOLERANCE = 1e-3
+_NETWORK_TOLERANCE = 1e-3  # for results that follow from a classifier's confidence
 
 
 def verify(pipeline: Operator, graph: Graph) -> None:
     """Raises ExportError unless `graph` gives what `pipeline` gives, on shapes that it was not traced with."""
-    for sizes in _SIZES:
+    for sizes in _NETWORK_SIZES if graph.signature.extras else _SIZES:
         inputs = example_inputs(graph.signature, *sizes)
         expected = run_eager(pipeline, graph.signature, inputs)
         shape = list(inputs["points"].shape)
@@ -44,10 +46,11 @@ def _differences(outputs: Arrays, expected: Arrays) -> dict[str, NDArray[np.bool
             raise ExportError(
                 f"the graph's {name} is {got.dtype} {list(got.shape)}, not {want.dtype} {list(want.shape)}"
             )
-        tolerance = {"normals_out": _NORMAL_TOLERANCE, "features_out": 1e-5}.get(name, 0.0)
+        tolerance = {"normals_out": _NORMAL_TOLERANCE, "features_out": 1e-5, "alpha": _NETWORK_TOLERANCE}.get(name, 0.0)
         if name == "points_out":
             radius = np.linalg.norm(want - want.mean(1, keepdims=True), axis=2).max(1)[:, None, None]
-            tolerance = _POINT_TOLERANCE * radius + 4 * np.spacing(np.abs(want).max((1, 2), keepdims=True))
+            share = _NETWORK_TOLERANCE if "alpha" in expected else _POINT_TOLERANCE
+            tolerance = share * radius + 4 * np.spacing(np.abs(want).max((1, 2), keepdims=True))
         differences[name] = ~(np.abs(got - want) <= tolerance).reshape(rows, -1).all(1)
     return differences
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..engine.augtune import AugTune
 from ..engine.files.atomic import atomic_write
 from ..engine.operator import Operator
 from ..engine.pipeline_file import load, to_document
@@ -27,6 +28,7 @@ def export_graph(
     fields: str | Iterable[str] = (),
     dtype: str = "float32",
     up: str | None = None,
+    min_points: int = 1,
     overwrite: bool = False,
 ) -> Path:
     """Writes a pipeline as one self-contained file that takes `points` and `seed`, with dynamic B and N.
@@ -37,6 +39,7 @@ def export_graph(
         fields: what the graph carries besides points: "normals", "features", "labels", "target", "index".
         dtype: "float32" or "float64".
         up: overrides the pipeline's vertical axis.
+        min_points: the least N, for an operator or classifier of your own that needs several points.
         overwrite: whether an existing file may be replaced.
 
     Raises:
@@ -48,7 +51,7 @@ def export_graph(
         raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}")
     operator = pipeline if isinstance(pipeline, Operator) else load(pipeline)
     operator = copy.deepcopy(operator if up is None else operator.with_up(up)).cpu().eval().requires_grad_(False)
-    signature = Signature(to_document(operator, strict=False), ordered_fields(fields), dtype)
+    signature = _signature(operator, ordered_fields(fields), dtype, min_points)
 
     write = write_torchscript if suffix == ".pt" else write_pt2
     if suffix == ".onnx":
@@ -66,6 +69,20 @@ def export_graph(
             raise ExportError(f"cannot export to {suffix}: {error}") from error
         verify(operator, graph)
     return path
+
+
+def _signature(operator: Operator, fields: tuple[str, ...], dtype: str, min_points: int) -> Signature:
+    classes = parts = None
+    for module in operator.modules():
+        if isinstance(module, AugTune):
+            if module.estimator == "gradient":
+                raise ValueError('AugTune\'s "gradient" estimator does not export; use "linear" or "grid"')
+            if "normals" in fields:
+                raise ValueError("AugTune cannot carry normals through its blend; leave that field out")
+            classes, parts = module.label_limits(max(min_points, 64))
+    fields = ordered_fields([*fields, *operator.required_fields()])
+    document = to_document(operator, strict=False)
+    return Signature(document, fields, dtype, operator.extra_names(), min_points, classes, parts)
 
 
 @contextmanager

@@ -1,7 +1,16 @@
 """Every operator, with options that reach each of its branches."""
 
+import torch
+
 import pointmorph as pm
 from examples.custom_operator import Twist
+
+
+def _seeded(kind, *args, **options):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return kind(*args, **options)
+
 
 CASES = {
     "pointwolf": pm.PointWOLF(),
@@ -28,6 +37,9 @@ CASES = {
     "crop-ball": pm.Crop(0.5, shape="ball"),
     "crop-box": pm.Crop(shape="box"),
     "outliers": pm.Outliers(5),
+    "neural-augmentor": _seeded(pm.NeuralAugmentor, "STRJ", drop=0.5, spread=1),
+    "gaussian-augmentor": pm.GaussianAugmentor("SR", spread=1).with_up("z"),
+    "uniform-augmentor": pm.UniformAugmentor("TJ", drop=0.2),
     "one-of": pm.OneOf(pm.Scale(isotropic=True), pm.Shuffle(), pm.Translate(), weights=(1, 2, 3), p=0.8),
     "nested": pm.Compose(
         pm.FarthestPointSample(7), pm.Compose(pm.Outliers(2), pm.Flip("xyz")), pm.Shuffle(), frame="object"

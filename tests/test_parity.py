@@ -32,7 +32,7 @@ class Runtime:
         given = {name: array if arrays else torch.from_numpy(array) for name, array in inputs.items()}
         seeds, (rows, count, _) = given.pop("seed"), inputs["points"].shape
         index = np.tile(np.arange(count), (rows, 1))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), torch.no_grad():
             cloud = self.operator.forward(pm.Cloud(**given, index=index if arrays else torch.from_numpy(index)), seeds)
         return dict(zip(SIGNATURE.outputs, map(np.asarray, cloud), strict=True))
 

@@ -18,8 +18,8 @@ def _cell(position: Any) -> Any:
 
 
 @kernel()
-def snap(cloud: Array, cells: Array) -> None:
-    """Writes the cells of a flat cloud's points into the three rows of `cells`."""
+def snap(cloud: Array, cells: Array) -> Any:
+    """Writes the cells of a flat cloud's points into the three rows of `cells`. Returns the cells in a unit."""
     count = len(cloud) // 3
     low = high = triple(cloud, cloud)
     for i in range(count):
@@ -32,6 +32,7 @@ def snap(cloud: Array, cells: Array) -> None:
     for i in range(count):
         x, y, z = offset_at(cloud, i, low)
         xs[i], ys[i], zs[i] = _cell(x * scale), _cell(y * scale), _cell(z * scale)
+    return scale
 
 
 @kernel(inline=True)

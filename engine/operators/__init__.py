@@ -1,5 +1,6 @@
 """The built-in operators."""
 
+from .augmentors import GaussianAugmentor, NeuralAugmentor, UniformAugmentor
 from .dropout import Crop, Dropout, LocalDropout
 from .elastic import Elastic
 from .linear import Flip, Scale, Shear, Translate
@@ -15,8 +16,10 @@ __all__ = [
     "Elastic",
     "FarthestPointSample",
     "Flip",
+    "GaussianAugmentor",
     "Jitter",
     "LocalDropout",
+    "NeuralAugmentor",
     "Normalize",
     "Outliers",
     "PointWOLF",
@@ -26,4 +29,5 @@ __all__ = [
     "Shear",
     "Shuffle",
     "Translate",
+    "UniformAugmentor",
 ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..cloud import Cloud, moved
-from ..operator import Operator
+from ..operator import Blendable
 from ..options import NonNegative, Positive, Probability, SmallCount
 from ..primitives import directions, uniform, waves
 
@@ -17,7 +17,7 @@ class ElasticParams(NamedTuple):
     amplitude: Tensor  # [B, K, 3]
 
 
-class Elastic(Operator, arrays=True):
+class Elastic(Blendable, arrays=True):
     """`p' = p + sum_k a_k sin(2 pi (f_k . (p - centroid) + phase_k))`, with `a_k` and `f_k` in random directions.
 
     Args:

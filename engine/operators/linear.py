@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..cloud import Cloud, moved
-from ..operator import Operator
+from ..operator import Blendable
 from ..options import Factors, NonNegative, Probability, Span, ends
 from ..primitives import beside, between, choice, choice_table, linear, linear_normals, scale_shift
 
@@ -23,7 +23,7 @@ class ScaleParams(NamedTuple):
     factors: Tensor  # [B, 3], or [B, 1] for all axes
 
 
-class _Scaling(Operator):
+class _Scaling(Blendable):
     """Multiplies each axis by a factor."""
 
     identity: Tensor
@@ -67,7 +67,7 @@ class TranslateParams(NamedTuple):
     shift: Tensor  # [B, 3]
 
 
-class Translate(Operator, arrays=True):
+class Translate(Blendable, arrays=True):
     """`p' = p + t`, with `t` uniform on each axis.
 
     Args:
@@ -91,7 +91,7 @@ class ShearParams(NamedTuple):
     matrix: Tensor  # [B, 3, 3]
 
 
-class Shear(Operator, arrays=True):
+class Shear(Blendable, arrays=True):
     """`p' = A p`, where `A` has ones on its diagonal and each other entry is uniform within `amount` of 0."""
 
     bounds: Tensor
@@ -131,6 +131,9 @@ class Flip(_Scaling, arrays=True):
         self.register_constant(
             "signs", torch.stack([choice_table(row, signs) for row in weights])
         )  # one for each up axis
+
+    def blend_obstacle(self) -> str:
+        return "Flip: half way to its mirror image, a cloud is flat"
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> ScaleParams:
         return ScaleParams(choice(seeds, self.signs["xyz".index(self.up)], 1, 0)[:, 0])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..cloud import Cloud, extended, moved
-from ..operator import Operator
+from ..operator import Blendable, Operator
 from ..options import Count, NonNegative, Positive, Probability
 from ..primitives import directions, normal, scale_shift, uniform, unit_sphere
 
@@ -14,7 +14,7 @@ class JitterParams(NamedTuple):
     offsets: Tensor  # [B, N, 3]
 
 
-class Jitter(Operator, arrays=True):
+class Jitter(Blendable, arrays=True):
     """Adds N(0, `std`**2) to each coordinate, clipped to within `clip` unless that is None.
 
     The noise stands for a sensor's, and leaves the surface's normals as they are.
@@ -51,6 +51,9 @@ class Outliers(Operator, arrays=True):
         super().__init__()
         self.count = count
         self.radius = radius
+
+    def blend_obstacle(self) -> str:
+        return "Outliers, which adds points"
 
     def output_count(self, count: int) -> int:
         return count + self.count

@@ -3,12 +3,15 @@
 from torch import Tensor
 
 from ..cloud import Cloud, moved
-from ..operator import Operator
+from ..operator import Blendable
 from ..primitives import unit_sphere
 
 
-class Normalize(Operator, arrays=True):
+class Normalize(Blendable, arrays=True):
     """Moves the centroid to the origin and scales the radius to 1. Identical points all become zeros."""
+
+    def normalizes(self) -> bool:
+        return True
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> None:
         return None

@@ -9,9 +9,10 @@ from pydantic import Field
 from torch import Tensor
 
 from ..cloud import Cloud, moved
-from ..operator import Operator
+from ..operator import Blendable
 from ..options import NonNegative, Probability, SmallCount
 from ..primitives import between, blend, choice, choice_table, farthest_points, integers, permutation, rotation
+from .rotate import turn_obstacle
 
 _SUBSETS = list(itertools.product((0, 1), repeat=3))  # the empty one is first, and the full one last
 
@@ -45,7 +46,7 @@ class PointWOLFParams(NamedTuple):
     falloff: Tensor  # [B, M or 1, 3]: 1 / bandwidth**2 on the axes that the weights measure, else 0
 
 
-class PointWOLF(Operator, arrays=True):
+class PointWOLF(Blendable, arrays=True):
     """A smooth warp that blends one random affine map for each of a few anchor points `a_j`:
 
         p' = sum_j w_j(p) (S_j R_j (p - a_j) + a_j + b_j),   w(p) = softmax_j(-|P_j (p - a_j)|^2 / (2 h^2))
@@ -96,6 +97,12 @@ class PointWOLF(Operator, arrays=True):
         self.register_constant("bounds", departures[:, None].repeat(anchors, axis=1))
         self.register_constant("masks", _mask_table(transform_p, mask_axes))
         self.register_constant("falloffs", _projection_table(projection, projection_p, bandwidth))
+
+    def blend_obstacle(self) -> str | None:
+        return turn_obstacle("PointWOLF", math.sqrt(3) * self.options()["degrees"])
+
+    def normalizes(self) -> bool:
+        return self.normalize
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> PointWOLFParams:
         points = cloud.points

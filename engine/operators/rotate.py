@@ -22,6 +22,11 @@ def _arcsine_degrees(x: Tensor) -> Tensor:
     return x / size * (90 - (1 - size) ** 0.5 * series * (180 / math.pi))
 
 
+def turn_obstacle(name: str, degrees: float) -> str | None:
+    """Half way to a turned copy, a cloud has shrunk by the cosine of half the angle."""
+    return f"{name}, whose turns of up to {degrees:.0f} degrees pass 90" if degrees > 90 else None
+
+
 class RotateParams(NamedTuple):
     degrees: Tensor  # [B, 3], about x, y and z
 
@@ -58,6 +63,9 @@ class Rotate(Operator, arrays=True):
         letters = [{"up": up, "euler": "xyz", "uniform": "xyz"}.get(axis, axis) for up in "xyz"]
         turning = np.array([[name in row for name in "xyz"] for row in letters])
         self.register_constant("bounds", turning[:, None] * bounds)  # [up axis, low or high, 3]
+
+    def blend_obstacle(self) -> str | None:
+        return turn_obstacle("Rotate", min(180, float(self.bounds[0].abs().amax(0).norm())))
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> RotateParams:
         bounds = beside(seeds, self.bounds)["xyz".index(self.up)]

@@ -17,6 +17,9 @@ class SelectionParams(NamedTuple):
 class Selection(Operator):
     """An operator whose parameters are the rows to keep."""
 
+    def blend_obstacle(self) -> str:
+        return f"{type(self).__name__}, which reorders or drops points"
+
     def transform(self, cloud: Cloud, params: SelectionParams) -> Cloud:
         return gathered(cloud, params.rows)
 

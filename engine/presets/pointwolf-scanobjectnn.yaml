@@ -2,6 +2,7 @@
 version: 1
 frame: object
 up: y
+tuned: 1
 steps:
   - PointWOLF: {anchors: 4, bandwidth: 0.3, degrees: 30, scale: 3, shift: 1}
   - Scale: {low: 0.6666666666666666, high: 1.5}

@@ -22,6 +22,7 @@ from .draws import (
 from .farthest import farthest_points
 from .glue import beside, either, joined, padded
 from .grid import distances, heights
+from .neighbours import neighbours, within
 from .rows import take, thin
 from .sphere import unit_sphere
 from .waves import waves
@@ -42,6 +43,7 @@ __all__ = [
     "joined",
     "linear",
     "linear_normals",
+    "neighbours",
     "normal",
     "normal_between",
     "padded",
@@ -54,4 +56,5 @@ __all__ = [
     "uniform",
     "unit_sphere",
     "waves",
+    "within",
 ]

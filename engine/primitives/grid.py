@@ -12,12 +12,18 @@ from ..kernels import grid as kernels
 from .dispatch import primitive
 
 
-def snap(points: Tensor) -> Tensor:
-    """int32 [B, 3, N]: each point's cell, with GRID cells along the bounding box's longest side."""
+def snap_with_scale(points: Tensor) -> tuple[Tensor, Tensor]:
+    """`snap`, and how many cells make a unit of length, [B, 1, 1]."""
     planes = points.detach().transpose(1, 2)
     low = planes.amin(2, keepdim=True)
     side = (planes.amax(2, keepdim=True) - low).amax(1, keepdim=True).clamp(min=constants.SMALLEST_SQUARE)
-    return ((planes - low) * (side / constants.GRID).reciprocal()).round().int()
+    scale = (side / constants.GRID).reciprocal()
+    return ((planes - low) * scale).round().int(), scale
+
+
+def snap(points: Tensor) -> Tensor:
+    """int32 [B, 3, N]: each point's cell, with GRID cells along the bounding box's longest side."""
+    return snap_with_scale(points)[0]
 
 
 def square_distance(x: Tensor, y: Tensor, z: Tensor, index: Tensor) -> Tensor:

@@ -81,6 +81,6 @@ def test_a_mistyped_preset_gets_a_suggestion():
 def test_save_refuses_what_a_file_would_lose(tmp_path):
     learned = pm.Scale()
     learned.bounds = torch.nn.Parameter(learned.bounds)
-    with pytest.raises(ValueError, match="would lose"):
+    with pytest.raises(ValueError, match="has no tensor"):
         pm.save(pm.Compose(learned), tmp_path / "p.yaml")
     assert not list(tmp_path.iterdir())
