@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-slow lint bench
 
 setup: .venv/installed
 
@@ -25,14 +25,17 @@ demo: .venv/kernels-current
 	$(BIN)/pointmorph demo
 
 test: .venv/kernels-current
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m 'not slow' $(PYTEST_ARGS)
+
+test-slow: .venv/kernels-current
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow $(PYTEST_ARGS)
 
 # mypy cannot follow setuptools' package-dir, so it reads a tree of links in the installed layout.
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/links && mkdir -p build/links/pointmorph
-	ln -s $(abspath $(wildcard pointmorph/*.py) engine export server) build/links/pointmorph
+	ln -s $(abspath $(wildcard pointmorph/*.py) engine export server training) build/links/pointmorph
 	cd build/links && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p pointmorph
 
 bench: .venv/kernels-current .venv/bench-installed

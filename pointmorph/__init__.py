@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "engine": ["primitives"],
+    "engine.augtune": ["AugTune"],
     "engine.cloud": ["Cloud", "extended", "gathered", "moved"],
     "engine.compose": ["Compose", "OneOf"],
     "engine.operator": ["Operator"],
@@ -18,8 +19,10 @@ _EXPORTS = {
         "Elastic",
         "FarthestPointSample",
         "Flip",
+        "GaussianAugmentor",
         "Jitter",
         "LocalDropout",
+        "NeuralAugmentor",
         "Normalize",
         "Outliers",
         "PointWOLF",
@@ -29,15 +32,20 @@ _EXPORTS = {
         "Shear",
         "Shuffle",
         "Translate",
+        "UniformAugmentor",
     ],
-    "engine.pipeline_file": ["load", "save"],
+    "engine.pipeline_file": ["save"],
     "engine.presets": ["preset_names"],
     "engine.primitives.dispatch": ["unfused"],
     "engine.seeding": ["seeds"],
     "export.errors": ["ExportError"],
     "export.runners": ["load_graph"],
-    "export.writing": ["export_graph"],
+    "loading": ["export_graph", "load"],
     "server.serving": ["serve"],
+    "training.bilevel": ["Bilevel"],
+    "training.evaluation": ["evaluate", "load_model"],
+    "training.loop": ["train"],
+    "training.search": ["GradientMatching"],
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -1,16 +1,19 @@
 """The command line. Each command imports what it needs when it runs, so `--help` answers at once."""
 
+import functools
 import importlib
+import json
+import os
 import secrets
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from .engine.compose import Compose
+    from .engine.operator import Operator
 
 app = typer.Typer(
     help="Augment 3D point clouds: one pipeline, one seed, the same result everywhere.",
@@ -20,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_PIPELINE_HELP = "A preset's name or a pipeline file."
+_PIPELINE_HELP = "A preset's name, a pipeline file or a run's folder."
 Input = Annotated[Path, Argument(metavar="INPUT", help="An HDF5 or NPY file of clouds.")]
 Pipeline = Annotated[str, Option(help=_PIPELINE_HELP)]
 Up = Annotated[str | None, Option(help="The data's vertical axis, x, y or z, if not the pipeline's.")]
@@ -38,8 +41,8 @@ def _import_all(modules: list[str] | None) -> None:
         importlib.import_module(module.removesuffix(".py"))
 
 
-def _load(pipeline: str, up: str | None, imports: list[str] | None) -> "Compose":
-    from .engine.pipeline_file import load
+def _load(pipeline: str, up: str | None, imports: list[str] | None) -> "Operator":
+    from .loading import load
 
     _import_all(imports)
     return load(pipeline, up=up and up.lower())
@@ -135,6 +138,88 @@ def export(
     print(f"Wrote {output}")
 
 
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Any other setting, such as adapc.drop=0.5. Repeatable."),
+]
+
+
+def _settings(assignments: list[str] | None, **flags: object) -> dict[str, Any]:
+    from .training.config import merged, parse_assignment
+
+    settings = {key: value for key, value in flags.items() if value is not None}
+    return functools.reduce(merged, map(parse_assignment, assignments or ()), settings)
+
+
+@app.command()
+def train(
+    out: Annotated[Path, Option(help="The run's folder.")],
+    data: Annotated[str | None, Option(help='A data set\'s folder, or "shapes" for the built-in ones.')] = None,
+    model: Annotated[str | None, Option(help="pointnet (default), pointnet-small, pointnet++ or dgcnn.")] = None,
+    method: Annotated[str | None, Option(help="none, fixed (default), augtune or adapc.")] = None,
+    pipeline: Annotated[str | None, Option(help=f"For fixed and augtune. {_PIPELINE_HELP}")] = None,
+    config: Annotated[
+        str | None, Option(help="A YAML file of settings, or a recipe's name. Flags override it.")
+    ] = None,
+    task: Annotated[str | None, Option(help="classification (default) or segmentation.")] = None,
+    validation: Annotated[str | None, Option(help="A separate validation set's folder.")] = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    points: Annotated[int | None, Option(help="How many points of each shape to use.")] = None,
+    fraction: Annotated[float | None, Option(help="Train on this share of each class.")] = None,
+    per_class: Annotated[int | None, Option(help="Train on at most this many shapes of each class.")] = None,
+    up: Annotated[str | None, Option(help="The data's vertical axis, if its layout does not tell.")] = None,
+    seed: int | None = None,
+    device: Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")] = None,
+    amp: Annotated[bool | None, Option("--amp", help="Mixed precision, in bfloat16.")] = None,
+    assignments: Settings = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in the folder.")] = False,
+    imports: Imports = None,
+) -> None:
+    """Train a model with fixed, tuned or learned augmentation."""
+    from .training.loop import train
+
+    _import_all(imports)
+    flags = {
+        "data": data,
+        "model": model,
+        "method": method,
+        "pipeline": pipeline,
+        "task": task,
+        "validation": validation,
+    }
+    settings = _settings(
+        assignments,
+        epochs=epochs,
+        batch_size=batch_size,
+        points=points,
+        fraction=fraction,
+        per_class=per_class,
+        up=up and up.lower(),
+        seed=seed,
+        device=device,
+        amp=amp,
+        **flags,
+    )
+    results = train(out, config, resume=resume, overwrite=overwrite, **settings)
+    if os.environ.get("RANK", "0") == "0":
+        print(json.dumps(results))
+
+
+@app.command()
+def evaluate(
+    run: Annotated[Path, Argument(help="A run's folder.")],
+    data: Annotated[str | None, Option(help="The data set's folder, if not the run's own.")] = None,
+    device: Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")] = None,
+    assignments: Settings = None,
+) -> None:
+    """Score a run's chosen epoch on the test set, and print the result as JSON."""
+    from .training.evaluation import evaluate
+
+    print(json.dumps(evaluate(run, **_settings(assignments, data=data, device=device))))
+
+
 @app.command()
 def serve(
     models: Annotated[
@@ -157,5 +242,5 @@ def main() -> None:
 
     try:
         app(prog_name="pointmorph")
-    except (ValueError, OSError, OverflowError, ModuleNotFoundError, ExportError) as error:
+    except (ValueError, OSError, ArithmeticError, ModuleNotFoundError, ExportError) as error:
         sys.exit(f"error: {error}")

@@ -1,4 +1,4 @@
-"""`pointmorph demo`: one pipeline and one seed through Python, three exported formats and HTTP."""
+"""`pointmorph demo`: one pipeline and one seed through Python, three exported formats and HTTP; then AdaPC."""
 
 import http.client
 import json
@@ -17,7 +17,10 @@ from .export.signature import SUFFIXES
 from .export.writing import export_graph
 from .preview import save_preview
 from .server.serving import serving
+from .training.folder import METRICS
+from .training.loop import train
 
+_HIDDEN_DEGREES = 50
 _PRESET, _SEED, _TOLERANCE = "pointwolf-modelnet40", 7, 1e-5
 
 
@@ -41,6 +44,26 @@ def _compare(label: str, result: NDArray[Any], expected: NDArray[Any]) -> None:
     print(f"  {label:<28}differs from Python by at most {difference:.1e}", flush=True)
     if not difference <= _TOLERANCE:
         raise SystemExit(f"error: {label} should agree with Python to {_TOLERANCE}")
+
+
+def _learn_a_pose(run: Path) -> None:
+    print(f"Training with AdaPC. The validation and test shapes are turned by {_HIDDEN_DEGREES}°, and it is not told")
+    settings: dict[str, Any] = {
+        "data": "shapes",
+        "model": "pointnet-small",
+        "points": 128,
+        "epochs": 20,
+        "device": "cpu",
+    }
+    settings |= {"mismatch": {"degrees": _HIDDEN_DEGREES}, "quiet": True, "overwrite": True}
+    plain = train(run.with_name("plain"), method="none", **settings)
+    learned = train(run, method="adapc", adapc={"search": 0.7}, **settings)
+    for record in map(json.loads, (run / METRICS).read_text(encoding="utf-8").splitlines()[:14:2]):
+        mean, std = (np.degrees(record["learned"]["angle"][key]) for key in ("mean", "std"))
+        print(f"  epoch {record['epoch']:>2}: it turns shapes by {mean:5.1f}° ± {std:4.1f}°")
+    print(
+        f"Test accuracy: {plain['accuracy']:.0%} without it, {learned['accuracy']:.0%} with it. See {run / 'learned.png'}"
+    )
 
 
 def run_demo(folder: Path) -> None:
@@ -69,3 +92,4 @@ def run_demo(folder: Path) -> None:
     picture = folder / "pointwolf.png"
     save_preview(pipeline, list(make_shapes(3, 4096).points), picture, seed=_SEED, draws=5, overwrite=True)
     print(f"All agree. See {picture}")
+    _learn_a_pose(folder / "adapc")

@@ -12,7 +12,7 @@ import pytest
 import pointmorph as pm
 
 ROOT = Path(__file__).parents[2]
-MAY_IMPORT = {"engine": set(), "export": {"engine"}, "server": {"engine", "export"}}
+MAY_IMPORT = {"engine": set(), "export": {"engine"}, "training": {"engine", "export"}, "server": {"engine", "export"}}
 
 
 def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):

@@ -1,0 +1,1 @@
+"""Training with augmentation: data sets, backbones, one loop, and its methods."""

@@ -1,0 +1,170 @@
+"""A run's settings: defaults, then a YAML file or recipe, then the caller's own."""
+
+import os
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from ..engine.files.strict_yaml import parse_yaml
+from ..engine.options import Axis, Count, Factors, NonNegative, Positive, Probability, nearest
+from .recipes import find_config
+
+Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Mismatch(_Section):
+    """Simulates data that differs from the training set: it changes every cloud that is validated or tested on."""
+
+    degrees: float = 0
+    scale: Factors = 1
+
+
+class AugTuneConfig(_Section):
+    estimator: Literal["linear", "grid", "gradient"] = "linear"
+    difficulty: Probability = 0.1
+
+
+class AdaPCConfig(_Section):
+    augmentor: Literal["gaussian", "uniform", "neural"] = "gaussian"
+    operations: Annotated[str, Field(pattern="^[STRJ]{1,4}$")] = "STR"
+    drop: Probability = 0
+    hypergradient: Literal["matching", "finite_difference", "exact"] | None = None
+    spread: Positive | None = None
+    learning_rate: Positive | None = None
+    regularizer: NonNegative = 0
+    split: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    search: Fraction = 0.3
+    search_fraction: Fraction | None = None
+
+    @property
+    def matching(self) -> bool:
+        return self.hypergradient == "matching" or (self.hypergradient is None and self.augmentor == "gaussian")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.matching and self.augmentor != "gaussian":
+            raise ValueError("hypergradient: matching needs augmentor: gaussian")
+        return self
+
+
+class Config(_Section):
+    """docs/training.md describes each setting."""
+
+    version: Literal[1] = 1
+    data: Location
+    validation: Location | None = None
+    task: Literal["classification", "segmentation"] = "classification"
+    up: Axis | None = None
+    points: Count = 1024
+    classes: Literal["modelnet10"] | list[str] | None = None
+    fraction: Fraction = 1
+    per_class: Count | None = None
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    mismatch: Mismatch = Mismatch()
+
+    model: Literal["pointnet", "pointnet-small", "pointnet++", "dgcnn", "custom"] = "pointnet"
+    method: Literal["none", "fixed", "augtune", "adapc"] = "fixed"
+    pipeline: Location | None = None
+    augtune: AugTuneConfig = AugTuneConfig()
+    adapc: AdaPCConfig = AdaPCConfig()
+
+    epochs: Count = 100
+    batch_size: Annotated[int, Field(ge=2)] = 24
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: Positive = 0.002
+    weight_decay: NonNegative = 1e-4
+    halve_every: Count | None = None
+    label_smoothing: Probability = 0
+    clean_branch: bool = False
+    consistency: NonNegative = 0
+    orthogonality: NonNegative = 1e-3
+
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    amp: bool = False
+
+    @property
+    def segmentation(self) -> bool:
+        return self.task == "segmentation"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.pipeline is not None and self.method in ("none", "adapc"):
+            raise ValueError(f"method: {self.method} takes no pipeline; use fixed or augtune, or leave it out")
+        return self
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`, section by section."""
+    result = dict(base)
+    for key, value in changes.items():
+        sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if sections else value
+    return result
+
+
+def parse_assignment(text: str) -> dict[str, Any]:
+    """`section.key=value`, whose value is YAML, as settings."""
+    path, equals, written = text.partition("=")
+    if not equals:
+        raise ValueError(f"--set needs KEY=VALUE, got {text!r}")
+    try:
+        value = yaml.safe_load(written)
+    except yaml.YAMLError as error:
+        raise ValueError(f"--set {path}: not valid YAML: {error}") from None
+    for key in reversed(path.strip().split(".")):
+        value = {key: value}
+    return value
+
+
+def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
+    """The settings in a YAML file, or in the recipe of that name."""
+    try:
+        settings = parse_yaml(find_config(source))
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+    if not isinstance(settings, dict):
+        raise ValueError(f"{source}: expected `key: value` settings")
+    return settings
+
+
+def make_config(settings: Mapping[str, Any]) -> Config:
+    """Validated settings, with folders made absolute. Raises ValueError, naming the key, for a bad one."""
+    try:
+        config = Config.model_validate(settings)
+    except ValidationError as error:
+        raise ValueError(_explain(error)) from None
+    paths = {key: getattr(config, key) for key in ("data", "validation", "pipeline")}
+    return config.model_copy(
+        update={key: str(Path(at).resolve()) for key, at in paths.items() if at and Path(at).exists()}
+    )
+
+
+def _explain(error: ValidationError) -> str:
+    first = min(error.errors(), key=lambda item: item["type"] == "missing")
+    section: Any = Config
+    path: list[str] = []
+    for key in map(str, first["loc"]):
+        fields = getattr(section, "model_fields", None)
+        if fields is None:
+            break
+        path.append(key)
+        if key not in fields:
+            return f"unknown setting {'.'.join(path)!r}: {nearest(key, fields)}"
+        section = fields[key].annotation
+    if first["type"] == "missing":
+        return f"the setting {'.'.join(path)!r} is required"
+    if first["type"] == "value_error":
+        return str(first["ctx"]["error"])
+    literal = typing.get_origin(section) is Literal and isinstance(first["input"], str)
+    reason = nearest(first["input"], map(str, typing.get_args(section))) if literal else first["msg"]
+    return f"{'.'.join(path)}={first['input']!r} is not valid: {reason}"

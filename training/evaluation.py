@@ -1,0 +1,78 @@
+"""Opening a finished run: its scores on the test set, and its tuned pipeline."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..engine import runs
+from ..engine.augtune import AugTune
+from ..engine.pipeline_file import from_document
+from .backbones import make_backbone
+from .config import Config, make_config, merged
+from .data.task import Task, load_task
+from .distributed import choose_device
+from .folder import in_group, stored_settings
+from .metrics import measure
+from .objective import Network
+
+_ABOUT_THE_TEST = ("data", "points", "up", "mismatch", "batch_size", "device")
+
+
+def _chosen_model(
+    folder: Path, config: Config, model: nn.Module | None
+) -> tuple[nn.Module, dict[str, Any], dict[str, Any]]:
+    """The model with the chosen epoch's weights, that epoch's record, and the pipeline's weights."""
+    record, tensors = runs.read_weights(folder)
+    if model is None:
+        if config.model == "custom":
+            raise ValueError(f"{folder} trained a module of your own: pass one like it as `model`")
+        parts = record["class_parts"] and 1 + max(part for owned in record["class_parts"] for part in owned)
+        with torch.random.fork_rng([]):
+            model = make_backbone(config.model, len(record["classes"]), parts)
+    model.load_state_dict(in_group(tensors, "model"))
+    return model.eval(), record, in_group(tensors, "pipeline")
+
+
+def load_model(run: str | os.PathLike[str], model: nn.Module | None = None) -> nn.Module:
+    """A run's classifier or segmenter at its chosen epoch, in eval mode. Pass `model` if it was your own."""
+    return _chosen_model(Path(run), make_config(stored_settings(Path(run))), model)[0]
+
+
+def load_tuner(folder: Path, model: nn.Module | None = None) -> AugTune:
+    """An AugTune run's pipeline, tuned by its frozen classifier."""
+    config = make_config(stored_settings(folder))
+    model, record, weights = _chosen_model(folder, config, model)
+    pipeline = from_document(record["pipeline"] | {"weights": weights})
+    return AugTune(
+        pipeline, model.requires_grad_(False), segmentation=config.segmentation, **config.augtune.model_dump()
+    )
+
+
+def score_run(
+    folder: Path, config: Config, task: Task, device: torch.device, model: nn.Module | None
+) -> dict[str, float]:
+    model, record, _ = _chosen_model(folder, config, model)
+    if record["classes"] != task.classes:
+        raise ValueError(f"{folder} was trained on other classes than those of {config.data}")
+    if not len(task.test):
+        raise ValueError(f"{config.data} has no shapes to test on")
+    scores = measure(
+        Network(model).to(device), task.mismatched(task.test), record["class_parts"], config.batch_size, device
+    )
+    return {"epoch": record["epoch"], "shapes": len(task.test)} | scores
+
+
+def evaluate(run: str | os.PathLike[str], *, model: nn.Module | None = None, **settings: Any) -> dict[str, float]:
+    """The scores of a run's chosen epoch on the test set.
+
+    Args:
+        model: a module like the one that was trained, if that was your own.
+        settings: any of `data`, `points`, `up`, `mismatch`, `batch_size` and `device`, to test otherwise.
+    """
+    if unknown := set(settings) - set(_ABOUT_THE_TEST):
+        raise ValueError(f"evaluate has no setting {min(unknown)!r}; it takes {', '.join(_ABOUT_THE_TEST)}")
+    config = make_config(merged(stored_settings(Path(run)) | {"device": "auto", "validation": None}, settings))
+    return score_run(Path(run), config, load_task(config), choose_device(config.device), model)

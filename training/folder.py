@@ -1,0 +1,111 @@
+"""A run's folder. Each file is replaced whole, and the checkpoint alone decides where a run resumes."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from safetensors.torch import save
+from tensorboardX import SummaryWriter
+from torch import Tensor
+
+from ..engine import runs
+from ..engine.files.atomic import atomic_write
+from .config import Config, make_config, read_settings
+
+CHECKPOINT, METRICS, RESULTS, EVENTS, SEARCH = (
+    "checkpoint.safetensors",
+    "metrics.jsonl",
+    "test.json",
+    "tensorboard",
+    "search",
+)
+PLOTS = ("curves.png", "alpha.png", "learned.png")
+_FREE_TO_CHANGE = {"device"}
+
+
+def stored_settings(folder: Path) -> dict[str, Any]:
+    if not runs.is_run(folder):
+        raise FileNotFoundError(f"{folder} is not a training run: it has no {runs.CONFIG}")
+    return read_settings(folder / runs.CONFIG)
+
+
+def check_usable(folder: Path, config: Config, *, resume: bool, overwrite: bool) -> None:
+    """Raises unless a run with `config` may be written to `folder`."""
+    if resume and overwrite:
+        raise ValueError("choose one of --resume and --overwrite")
+    if not runs.is_run(folder):
+        if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise FileExistsError(f"{folder} holds files that are not a run's; choose a new or empty folder")
+    elif resume:
+        stored, wanted = make_config(stored_settings(folder)).model_dump(), config.model_dump()
+        for key in sorted(set(stored) - _FREE_TO_CHANGE):
+            if stored[key] != wanted[key]:
+                raise ValueError(
+                    f"cannot resume {folder} with {key}={wanted[key]!r}: it was started with {stored[key]!r}"
+                )
+    elif not overwrite:
+        raise FileExistsError(
+            f"{folder} already holds a run; pass --resume to continue it, or --overwrite to replace it"
+        )
+
+
+def begin(folder: Path, config: Config, *, overwrite: bool) -> None:
+    """Marks `folder` as this run's. With `overwrite`, first removes the files of the run that is there."""
+    if overwrite:
+        for name in (CHECKPOINT, runs.WEIGHTS, METRICS, RESULTS, *PLOTS):
+            (folder / name).unlink(missing_ok=True)
+        for name in (EVENTS, SEARCH):
+            shutil.rmtree(folder / name, ignore_errors=True)
+    for scratch in folder.glob(".pointmorph-*"):  # left by a kill
+        scratch.unlink()
+    write_text(folder / runs.CONFIG, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path, overwrite=True) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_tensors(path: Path, record: dict[str, Any], groups: Mapping[str, Mapping[str, Tensor]]) -> None:
+    # Copies, because the format refuses tensors that share memory, as tied weights do.
+    tensors = {
+        f"{group}.{name}": t.detach().cpu().contiguous().clone()
+        for group, state in groups.items()
+        for name, t in state.items()
+    }
+    with atomic_write(path, overwrite=True) as scratch:
+        scratch.write_bytes(save(tensors, {runs.RECORD_KEY: json.dumps({"version": runs.VERSION} | record)}))
+
+
+def in_group(tensors: Mapping[str, Tensor], group: str) -> dict[str, Tensor]:
+    return {name.removeprefix(f"{group}."): tensor for name, tensor in tensors.items() if name.startswith(f"{group}.")}
+
+
+def _scalars(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            yield from _scalars(value, f"{prefix}{key}/")
+        elif isinstance(value, float):
+            yield prefix + key.replace(" ", "_"), value
+
+
+def write_history(folder: Path, history: list[dict[str, Any]]) -> None:
+    write_text(folder / METRICS, "".join(json.dumps(record) + "\n" for record in history))
+
+
+def open_events(folder: Path, history: list[dict[str, Any]]) -> Any:
+    """A TensorBoard writer that has logged `history` afresh, so a resumed run shows each epoch once."""
+    shutil.rmtree(folder / EVENTS, ignore_errors=True)
+    writer = SummaryWriter(str(folder.resolve() / EVENTS), filename_suffix="")
+    for record in history:
+        log_epoch(writer, record)
+    return writer
+
+
+def log_epoch(writer: Any, record: dict[str, Any]) -> None:
+    for tag, value in _scalars(record):
+        writer.add_scalar(tag, value, record["epoch"])
+    writer.flush()

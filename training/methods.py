@@ -1,0 +1,181 @@
+"""The interchangeable ways of augmenting a training step."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..engine.augtune import AugTune
+from ..engine.cloud import Cloud
+from ..engine.compose import Compose
+from ..engine.operators import GaussianAugmentor, NeuralAugmentor, UniformAugmentor
+from ..engine.operators.augmentors import THETA_NAMES
+from ..engine.pipeline_file import load
+from ..engine.seeding import seeds
+from .bilevel import Bilevel
+from .config import Config
+from .data.dataset import Array, divided
+from .data.task import Task, as_cloud
+from .distributed import average, world
+from .objective import Objective
+from .search import GradientMatching
+
+QUANTILES = np.linspace(0.025, 0.975, 20).tolist()
+
+
+class Method:
+    """`none`: no augmentation. Other methods override what they need."""
+
+    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        self.config, self.task = config, task
+        self.pipeline = Compose(frame="object", up=task.up)  # type: ignore[arg-type]
+
+    def begin_epoch(self, epoch: int, rng: np.random.Generator) -> Array:
+        """The rows of the training set to use in this epoch."""
+        return np.arange(len(self.task.train))
+
+    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        """Augmentation that needs no model. It gets many batches at once, which shares a call's cost."""
+        return cloud
+
+    def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        """Augmentation just before a batch's step."""
+        return cloud
+
+    def report(self) -> dict[str, Any]:
+        """What to record of the epoch that has ended."""
+        return {}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """What resuming needs, besides the pipeline's weights."""
+        return {}
+
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        """Restores `state_dict`."""
+
+
+class Fixed(Method):
+    """A pipeline that does not change."""
+
+    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        super().__init__(config, task, model, optimizer)
+        default = "pointwolf-shapenetpart" if config.segmentation else "pointwolf-modelnet40"
+        self.pipeline = load(config.pipeline or default, up=task.up)
+
+    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        with torch.no_grad():
+            return self.pipeline.forward(cloud, seeds)
+
+
+class Tuned(Fixed):
+    """A pipeline that AugTune eases for each cloud, by the classifier as it is now."""
+
+    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        super().__init__(config, task, model, optimizer)
+        self.tuner = AugTune(self.pipeline, model, segmentation=config.segmentation, **config.augtune.model_dump())
+        self.alphas: list[Tensor] = []
+
+    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        return cloud
+
+    def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        with torch.no_grad():
+            cloud, (alpha,) = self.tuner.forward_with_extras(cloud, seeds)
+        self.alphas.append(alpha)
+        return cloud
+
+    def report(self) -> dict[str, Any]:
+        alphas, self.alphas = torch.cat(self.alphas), []
+        shares = torch.cat([alphas.mean(0, keepdim=True), alphas.histc(10, 0, 1) / len(alphas)])
+        average([shares])
+        return {"alpha": shares[0].item(), "alpha_histogram": shares[1:].tolist()}
+
+
+class AdaPC(Method):
+    """An augmentor that is learned against validation shapes during the search, and then frozen."""
+
+    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        super().__init__(config, task, model, optimizer)
+        own = self.settings = config.adapc
+        self.device = next(model.parameters()).device
+        kind = {"gaussian": GaussianAugmentor, "uniform": UniformAugmentor, "neural": NeuralAugmentor}[own.augmentor]
+        spread = own.spread or (1.0 if own.matching else 0.2)
+        self.augmentor: Any = kind(own.operations, drop=own.drop, spread=spread).with_up(task.up).to(self.device)
+        self.pipeline = Compose(self.augmentor, frame="object", up=task.up)  # type: ignore[arg-type]
+        options: dict[str, Any] = own.model_dump(include={"learning_rate", "regularizer"}, exclude_none=True)
+        self.outer: GradientMatching | Bilevel
+        if own.matching:
+            self.outer = GradientMatching(model, self.augmentor, **options)
+        else:
+            options |= {"objective": make_objective(config), "hypergradient": own.hypergradient or "finite_difference"}
+            self.outer = Bilevel(model, optimizer, self.augmentor, **options)
+
+    def begin_epoch(self, epoch: int, rng: np.random.Generator) -> Array:
+        train, given = self.task.train, self.task.validation
+        left = 1 - epoch / math.ceil(self.settings.search * self.config.epochs - 1e-9)
+        self.searching, self.rng = left > 0, rng
+        if not self.searching:
+            return np.arange(len(train))
+        if isinstance(self.outer, GradientMatching):
+            self.outer.pace = left
+        rows, aside = divided(train.target, 0 if given else self.settings.split, rng)
+        self.validation = self.task.mismatched(given or train[aside])
+        self.classmates = {label: rows[train.target[rows] == label] for label in np.unique(train.target).tolist()}
+        self.usable = np.flatnonzero(np.isin(self.validation.target, list(self.classmates)))
+        if not len(self.usable):
+            raise ValueError("AdaPC needs validation shapes: at least two shapes of a class, or a `validation` set")
+        return rows
+
+    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        return cloud if self.searching else self._draw(cloud, seeds)
+
+    def _draw(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        with torch.no_grad():  # the data lies in the unit sphere already, so the pipeline's frame is not needed
+            return self.augmentor.forward(cloud, seeds)
+
+    def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        if not self.searching:
+            return cloud
+        rank, size = world()
+        chosen = self.rng.choice(self.usable, len(seeds) * size)
+        train = cloud
+        if self.settings.matching:
+            mates = [self.classmates[label] for label in self.validation.target[chosen].tolist()]
+            rows = np.array(
+                [mate[int(u * len(mate))] for mate, u in zip(mates, self.rng.random(len(mates)), strict=True)]
+            )
+            train = as_cloud(self.task.train, rows[rank::size], self.device)
+        with torch.autocast(self.device.type, enabled=False):  # differences of nearby losses need full precision
+            self.outer.step(train, as_cloud(self.validation, chosen[rank::size], self.device), seeds)
+        return self._draw(cloud, seeds)
+
+    def report(self) -> dict[str, Any]:
+        with torch.no_grad():
+            theta = self.augmentor.theta(torch.from_numpy(seeds(0, 4096)).to(self.device)).cpu().numpy()
+        theta[:, 2:5] = np.exp(theta[:, 2:5])
+        learned = [
+            (name, values)
+            for name, values, unit in zip(THETA_NAMES, theta.T, self.augmentor.units, strict=True)
+            if unit
+        ]
+        return {
+            "learned": {
+                name: {"mean": values.mean(), "std": values.std(), "quantiles": np.quantile(values, QUANTILES).tolist()}
+                for name, values in learned
+            }
+        }
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.outer.state_dict()
+
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        self.outer.load_state_dict(tensors)
+
+
+METHODS = {"none": Method, "fixed": Fixed, "augtune": Tuned, "adapc": AdaPC}
+
+
+def make_objective(config: Config) -> Objective:
+    return Objective(config.label_smoothing, config.clean_branch, config.consistency, config.orthogonality)
