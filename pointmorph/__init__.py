@@ -11,6 +11,9 @@ _EXPORTS = {
     "engine": ["primitives"],
     "engine.cloud": ["Cloud", "extended", "gathered", "moved"],
     "engine.compose": ["Compose", "OneOf"],
+    "engine.files.reading": ["read"],
+    "engine.files.scan": ["Faces", "Scan"],
+    "engine.files.writing": ["write"],
     "engine.operator": ["Operator"],
     "engine.operators": [
         "Crop",

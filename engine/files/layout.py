@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import check_points_shape, check_values
+from .columns import find_unit_columns
 from .stacks import Source
 
 _POINT_NAMES = ("data", "points", "point", "xyz", "pos", "coord", "coords")
@@ -53,27 +54,27 @@ class Layout:
     def per_cloud(self) -> list[str]:
         return [] if self.lone else [name for name in self._starting_with((self.clouds,)) if name not in self.per_point]
 
+    def named_normals(self) -> str | None:
+        fitting = [name for name in self.per_point if self.row_shape(name) == (self.count, 3)]
+        return next((name for name in fitting if _base_name(name) in _NORMAL_NAMES), None)
+
     def find_normals(self) -> tuple[str, int] | None:
         """The array and first column of the normals: one named so, or else three unit columns after x, y and z."""
-        for name in self.per_point:
-            if _base_name(name) in _NORMAL_NAMES and self.row_shape(name) == (self.count, 3):
-                return name, 0
-        extra = self.read(self.points, 0, 16)[..., 3:].astype(np.float64)
-        for column in range(extra.shape[-1] - 2):
-            lengths = np.linalg.norm(extra[..., column : column + 3], axis=-1)
-            lengths = lengths[lengths != 0]  # tools write zeros where they found no normal
-            if lengths.size and np.mean(np.abs(lengths - 1) < 0.01) > 0.99:
-                return self.points, 3 + column
-        return None
+        if name := self.named_normals():
+            return name, 0
+        if self.row_shape(self.points)[-1] < 6:
+            return None
+        column = find_unit_columns(self.read(self.points, 0, 16)[:, :4096, 3:])
+        return None if column is None else (self.points, 3 + column)
 
 
 def _base_name(name: str) -> str:
     return name.rpartition("/")[2].lower()
 
 
-def find_layout(source: Source, points: str | None = None) -> Layout:
+def find_layout(source: Source, points: str | None = None, prefix: str | None = None) -> Layout:
     """The layout round the array `points`. By default that is the one with a usual name, or the only one that fits."""
-    arrays = source.arrays
+    arrays, prefix = source.arrays, f"{source.path}: " if prefix is None else prefix
     if points is None:
         fitting = [name for name, array in arrays.items() if array.ndim in (2, 3) and array.dtype.kind == "f"]
         fitting = [name for name in fitting if arrays[name].shape[-1] >= 3 and _base_name(name) not in _NORMAL_NAMES]
@@ -82,7 +83,7 @@ def find_layout(source: Source, points: str | None = None) -> Layout:
         points = candidates[0] if len(candidates) == 1 else None
     if points is None or points not in arrays:
         listing = ", ".join(f"{name} {list(array.shape or ())}" for name, array in arrays.items()) or "no data sets"
-        raise ValueError(f"{source.path}: name the data set of points with --dataset. The file has: {listing}")
+        raise ValueError(f"{prefix}name the data set of points with --dataset. The file has: {listing}")
 
     shape, dtype = tuple(arrays[points].shape or ()), arrays[points].dtype
     try:
@@ -94,5 +95,5 @@ def find_layout(source: Source, points: str | None = None) -> Layout:
         if shape[0] == 0:
             raise ValueError("there are no clouds")
     except ValueError as error:
-        raise ValueError(f"{source.path}: {error}") from None
+        raise ValueError(f"{prefix}{error}") from None
     return Layout(source, points, len(shape) == 2, shape[0] if len(shape) == 3 else 1, shape[-2])

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 _SUFFIXES = {".h5": "hdf5", ".hdf5": "hdf5", ".hdf": "hdf5", ".npy": "npy"}
-_NPY_NAME = "data"
+NPY_NAME = "data"
 
 
 def file_format(path: Path) -> str:
@@ -37,10 +37,14 @@ def open_source(path: Path) -> Iterator[Source]:
     except (OSError, ValueError, EOFError) as error:
         raise ValueError(f"{path} is not a readable {kind.upper()} file: {error}") from None
     if kind == "npy":
-        yield Source(path, {_NPY_NAME: opened})
+        yield Source(path, {NPY_NAME: opened})
         return
     with opened:
-        yield Source(path, {name: item for name, item in _members(opened) if isinstance(item, h5py.Dataset)}, opened)
+        yield Source(path, datasets_in(opened), opened)
+
+
+def datasets_in(root: Any) -> dict[str, Any]:
+    return {name: item for name, item in _members(root) if isinstance(item, h5py.Dataset)}
 
 
 def _members(root: Any) -> list[tuple[str, Any]]:

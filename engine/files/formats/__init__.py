@@ -1,0 +1,65 @@
+"""One module for each file format, imported when a file needs it. None needs torch."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import BinaryIO, Protocol, cast
+
+from ..scan import Scan
+
+_MODULES = {
+    "ply": ".ply",
+    "pcd": ".pcd",
+    "las": ".las .laz",
+    "text": ".xyz .pts .csv .tsv .txt .asc .xyzn .xyzrgb",
+    "arrays": ".npy .npz .h5 .hdf5 .hdf",
+    "sweeps": ".bin",
+    "off": ".off",
+    "obj": ".obj",
+    "stl": ".stl",
+}
+SUFFIXES = {suffix: module for module, suffixes in _MODULES.items() for suffix in suffixes.split()}
+NUSCENES = ".pcd.bin"
+
+MAX_BYTES = 2**34
+"""The most that one file may unpack to, unless a caller allows less."""
+
+
+class NotACloudError(ValueError):
+    """A file of a kind with many uses, such as .txt, holds something other than points."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader is told besides the bytes."""
+
+    suffix: str
+    columns: tuple[str, ...] | None = None
+    dataset: str | None = None
+    max_bytes: int = MAX_BYTES
+
+    def check_size(self, unpacked: int) -> None:
+        if unpacked > self.max_bytes:
+            raise ValueError(f"it would unpack to {unpacked:,} bytes, and the limit is {self.max_bytes:,}")
+
+
+class Format(Protocol):
+    def read(self, file: BinaryIO, request: Request) -> Scan:
+        """Raises ValueError, naming the cause, unless the file is whole and valid."""
+
+    def held(self, scan: Scan, suffix: str) -> set[str]:
+        """Which of `scan.parts()` a file can hold; and "grid" and "batch" if it can hold those."""
+
+    def write(self, file: BinaryIO, scan: Scan, suffix: str) -> None:
+        """Writes a scan that has no parts but those that are `held`."""
+
+
+def suffix_of(path: PurePath) -> str:
+    """The lower-case end of a name that gives its format."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise ValueError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}")
+    return NUSCENES if path.name.lower().endswith(NUSCENES) else path.suffix.lower()
+
+
+def format_of(suffix: str) -> Format:
+    return cast(Format, importlib.import_module(f"{__name__}.{SUFFIXES[suffix.replace(NUSCENES, '.bin')]}"))

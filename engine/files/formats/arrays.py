@@ -1,0 +1,138 @@
+"""NPY, NPZ and HDF5, read whole: a lone cloud or a batch, with the arrays beside it."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import h5py
+import numpy as np
+
+from ..columns import AXES, NORMALS, exactly, from_columns, to_columns, unnamed
+from ..layout import find_layout
+from ..numpy_files import read_npy, read_npz, write_npz
+from ..scan import Array, Header, Scan
+from ..stacks import NPY_NAME, Source, datasets_in
+from . import Request
+
+
+class _Native(NamedTuple):
+    points: str = NPY_NAME
+    normals: str = "normals"
+    columns: tuple[str, ...] = AXES  # of the array of points
+    attributes: tuple[tuple[str, dict[str, Any]], ...] = ()
+
+
+def read(file: BinaryIO, request: Request) -> Scan:
+    attributes: dict[str, dict[str, Any]] = {}
+    if request.suffix == ".npy":
+        arrays = {NPY_NAME: read_npy(file)}
+        if arrays[NPY_NAME].dtype.names:
+            records = arrays[NPY_NAME].ravel()
+            return from_columns("records", [(name, records[name]) for name in records.dtype.names or ()])
+    elif request.suffix == ".npz":
+        arrays = read_npz(file, request.check_size)
+    else:
+        arrays, attributes = _read_hdf5(file, request)
+
+    layout = find_layout(Source(Path(), arrays), request.dataset, prefix="")
+    table = arrays.pop(layout.points)
+    table = table.astype(table.dtype.newbyteorder("="), copy=False)
+    names = list(request.columns or unnamed(table.reshape(-1, table.shape[-1])[:4096]))
+    if len(names) != table.shape[-1]:
+        raise ValueError(f"there are {table.shape[-1]} columns, but {len(names)} names")
+    scan = Scan(np.ascontiguousarray(table))
+    if names != list(AXES):
+        flat = from_columns("", zip(names, table.reshape(-1, len(names)).T, strict=True))
+        names, shape = list(flat.header.names), table.shape[:-1]
+        normals = None if flat.normals is None else flat.normals.reshape(*shape, 3)
+        scan = Scan(
+            flat.points.reshape(*shape, 3),
+            normals,
+            {name: values.reshape(shape) for name, values in flat.fields.items()},
+        )
+    native = _Native(layout.points, columns=tuple(names), attributes=tuple(attributes.items()))
+    if scan.normals is None and (name := layout.named_normals()):
+        scan, native = replace(scan, normals=arrays.pop(name)), native._replace(normals=name)
+    fields = scan.fields | {name: arrays.pop(name) for name in layout.per_point}
+    return replace(scan, fields=fields, extras=arrays, header=Header("arrays", native=native))
+
+
+def _read_hdf5(file: BinaryIO, request: Request) -> tuple[dict[str, Array], dict[str, dict[str, Any]]]:
+    try:
+        with h5py.File(file) as root:
+            datasets = datasets_in(root)
+            if outside := [name for name, dataset in datasets.items() if dataset.external or dataset.is_virtual]:
+                raise ValueError(f"the data set {outside[0]!r} is stored in another file")
+            datasets = {name: dataset for name, dataset in datasets.items() if dataset.shape is not None}
+            sizes = (math.prod(d.shape) * d.dtype.itemsize + math.prod(d.chunks or (0,)) for d in datasets.values())
+            request.check_size(sum(sizes))
+            attributes = {name: dict(item.attrs) for name, item in {"/": root, **datasets}.items()}
+            return {name: dataset[...] for name, dataset in datasets.items()}, attributes
+    except (OSError, KeyError, RuntimeError, TypeError, OverflowError) as error:
+        raise ValueError(f"this is not a readable HDF5 file: {error}") from None
+
+
+def held(scan: Scan, suffix: str) -> set[str]:
+    if suffix == ".npy" and scan.header.format != "records":
+        # One table of one type: fields become columns, if that type holds them.
+        single = {name: values for name, values in scan.fields.items() if values.ndim <= scan.points.ndim}
+        return {"batch", "normals", *(name for name, values in single.items() if exactly(values, "f8") is not None)}
+    arrays = scan.fields if suffix == ".npy" else scan.fields | scan.extras
+    storable = {
+        name for name, values in arrays.items() if isinstance(values, np.ndarray) and _storable(values) is not None
+    }
+    return {"batch", "normals", *storable}
+
+
+def _storable(values: Array) -> Array | None:
+    """Text is stored as UTF-8 of a fixed width, since an array of objects would need pickle."""
+    if values.dtype.kind not in "OU":
+        return values
+    if not all(isinstance(value, str | bytes) for value in values.flat):
+        return None
+    return np.array([value.encode() if isinstance(value, str) else value for value in values.flat], "S").reshape(
+        values.shape
+    )
+
+
+def _table(scan: Scan, names: list[str]) -> Array:
+    """The named columns side by side, in the points' type unless a field needs float64."""
+    if names == list(AXES):
+        return scan.points
+    columns = dict(zip(AXES, np.moveaxis(scan.points, -1, 0), strict=True)) | scan.fields
+    if scan.normals is not None:
+        columns |= zip(NORMALS, np.moveaxis(scan.normals, -1, 0), strict=True)
+    chosen = [columns[name].reshape(*scan.points.shape[:-1], -1) for name in names]
+    exact = all(exactly(columns[name], scan.points.dtype) is not None for name in names if name in scan.fields)
+    return np.concatenate(chosen, -1, dtype=scan.points.dtype if exact else np.float64)
+
+
+def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
+    if suffix == ".npy" and scan.header.format == "records":
+        columns = {name: _storable(values) for name, values in to_columns(scan, "records").items()}
+        dtype = [(name, values.dtype, values.shape[1:]) for name, values in columns.items() if values is not None]
+        np.save(file, np.rec.fromarrays(list(columns.values()), dtype=dtype), allow_pickle=False)
+        return
+    native = scan.native("arrays") or _Native("points")
+    present = [*AXES, *(() if scan.normals is None else NORMALS), *scan.fields]
+    names = [name for name in native.columns if name in present]
+    if suffix == ".npy":
+        np.save(file, _table(scan, list(dict.fromkeys(names + present))), allow_pickle=False)
+        return
+    arrays = {native.points: _table(scan, names)}
+    if scan.normals is not None and NORMALS[0] not in names:
+        arrays[native.normals] = scan.normals
+    for name, values in (scan.fields | scan.extras).items():
+        if name in arrays:
+            raise ValueError(f"a field may not be named {name!r}")
+        if name not in names and (stored := _storable(values)) is not None:
+            arrays[name] = stored
+    if suffix == ".npz":
+        write_npz(file, arrays)
+        return
+    with h5py.File(file, "w") as root:
+        root.update(arrays)
+        for name, attributes in native.attributes:
+            if name in root:
+                root[name].attrs.update(attributes)

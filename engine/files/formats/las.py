@@ -1,0 +1,224 @@
+"""LAS and LAZ, through laspy, with the header, scale, extra dimensions and coordinate system kept."""
+
+import copy
+import struct
+from typing import Any, BinaryIO
+
+import laspy
+import lazrs
+import numpy as np
+
+from ..columns import COLOURS, exactly, numeric_fields, plain_type, single_columns
+from ..records import check_room, read_records, remaining
+from ..scan import Array, Header, Scan
+from . import Request
+
+_STORED_AXES = ("X", "Y", "Z")
+_NORMAL_NAMES = (("NormalX", "NormalY", "NormalZ"), ("normal_x", "normal_y", "normal_z"), ("nx", "ny", "nz"))
+_PROJECTION = "LASF_Projection"
+_BLOCK_BYTES = 2**27  # unpacked at a time, so that a wrong count fails before it costs much memory
+_CACHED_ROWS = 2**13
+_STEPS = 2**31 - 2
+_NAME_BYTES = 32
+
+
+def read(file: BinaryIO, request: Request) -> Scan:
+    size = remaining(file)
+    _check_counts(file, size)
+    try:
+        reader = laspy.LasReader(file, closefd=False)
+        header = reader.header
+        records = _read_records(file, reader, size, request)
+    except (
+        laspy.LaspyException,
+        lazrs.LazrsError,
+        struct.error,
+        LookupError,
+        TypeError,
+        OverflowError,
+        MemoryError,
+    ) as error:
+        raise ValueError(f"the file is damaged or cut short: {type(error).__name__}: {error}") from None
+
+    fields = _fields(records, header.point_format)
+    spelled = next((names for names in _NORMAL_NAMES if set(names) <= set(fields)), None)
+    normals = np.stack([fields.pop(name) for name in spelled], 1) if spelled else None
+    if normals is not None and normals.dtype.kind != "f":
+        normals = normals.astype(np.float32)
+    crs = [record for record in (*header.vlrs, *(header.evlrs or ())) if record.user_id == _PROJECTION]
+    points = _coordinates(records, header)
+    return Scan(
+        points, normals, fields, up="z", extras={"crs": crs} if crs else {}, header=Header("las", native=header)
+    )
+
+
+def _check_counts(file: BinaryIO, size: int) -> None:
+    """laspy trusts the header's numbers of records, and would loop or allocate by them."""
+    start = file.read(375)
+    if not start.startswith(b"LASF") or len(start) < 227:
+        raise ValueError("this is not a LAS file, or it is cut short in its header")
+    offset, records = struct.unpack_from("<II", start, 96)
+    check_room(max(offset, 54 * records), size, f"the header and its {records:,} variable-length records")
+    if start[25] >= 4 and len(start) >= 247:
+        place, records = struct.unpack_from("<QI", start, 235)
+        for _ in range(records):
+            check_room(place + 60, size, "the extended records")
+            file.seek(place + 20)
+            place += 60 + int.from_bytes(file.read(8), "little")
+            check_room(place, size, "the extended records")
+    file.seek(0)
+
+
+def _read_records(file: BinaryIO, reader: Any, size: int, request: Request) -> Array:
+    header = reader.header
+    count, width = header.point_count, header.point_format.size
+    if count == 0:
+        raise ValueError("there are no points")
+    if not header.are_points_compressed:
+        end = (
+            header.start_of_first_evlr
+            if header.number_of_evlrs
+            else header.start_of_waveform_data_packet_record or size
+        )
+        room = min(end, size) - header.offset_to_point_data
+        check_room(count * width, room, f"{count:,} points")
+        if room // width > count:
+            raise ValueError(f"the header is wrong: it counts {count:,} points, but there are {room // width:,}")
+        file.seek(header.offset_to_point_data)
+        return read_records(file, header.point_format.dtype(), count, "points")
+    request.check_size(count * width)
+    _check_chunks(file, header, size)
+    blocks = [block.array for block in reader.chunk_iterator(max(1, _BLOCK_BYTES // width))]
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
+    """The decompressor allocates by the table of chunks, and ends the process if it cannot."""
+    start = file.seek(header.offset_to_point_data)
+    table = int.from_bytes(file.read(8), "little", signed=True)
+    if table == -1:  # written to a stream, so the table's place is at the end
+        file.seek(size - 8)
+        table = int.from_bytes(file.read(8), "little", signed=True)
+    check_room(abs(table) + 8, size, "the compressed points")
+    file.seek(abs(table) + 4)
+    check_room(int.from_bytes(file.read(4), "little") * header.point_format.size, size, "the chunks")
+    file.seek(start)
+    layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+    if layout.item_size() != header.point_format.size:
+        raise ValueError("the header is wrong: it gives two sizes for a point")
+    chunks = lazrs.read_chunk_table(file, layout)
+    check_room(sum(length for _, length in chunks), size, "the chunks")
+    counts = [count for count, _ in chunks]
+    if not sum(counts[:-1]) <= header.point_count <= sum(counts) or max(counts) > max(header.point_count, 2**24):
+        raise ValueError(f"the header is wrong: its {header.point_count:,} points do not fit the compressed chunks")
+    file.seek(start)
+
+
+def _coordinates(records: Array, header: Any) -> Array:
+    points = np.empty((len(records), 3))
+    stored = records.view(np.dtype({"names": ["xyz"], "formats": ["V12"], "itemsize": records.itemsize}))["xyz"]
+    scales, offsets = (np.tile(values, _CACHED_ROWS) for values in (header.scales, header.offsets))
+    with np.errstate(all="ignore"):
+        for first in range(0, len(records), _CACHED_ROWS):
+            block = points[first : first + _CACHED_ROWS].ravel()
+            np.multiply(stored[first : first + _CACHED_ROWS].copy().view("<i4"), scales[: len(block)], out=block)
+            block += offsets[: len(block)]
+    return points
+
+
+def _fields(records: Array, point_format: Any) -> dict[str, Array]:
+    """Every dimension but the coordinates. Bit fields are unpacked, and scaled extra dimensions scaled."""
+    packed = laspy.point.dims.COMPOSED_FIELDS[point_format.id]
+    fields = {}
+    for name in (records.dtype.names or ())[len(_STORED_AXES) :]:
+        if name in packed:
+            flags = records[name].copy()
+            fields |= {bits.name: (flags & bits.mask) // (bits.mask & -bits.mask) for bits in packed[name]}
+        elif (dimension := point_format.dimension_by_name(name)).is_scaled:
+            fields[name] = records[name] * dimension.scales + dimension.offsets
+        else:
+            fields[name] = records[name]
+    return fields
+
+
+def held(scan: Scan, suffix: str) -> set[str]:
+    names = {name for name in numeric_fields(scan.fields) if len(name.encode()) <= _NAME_BYTES}
+    return {"normals", *names, *(["crs"] if scan.header.format == "las" else [])}
+
+
+def _new_header(scan: Scan) -> Any:
+    """LAS 1.4, with steps of at most a millimetre and a ten-millionth of the cloud's extent."""
+    header = laspy.LasHeader(version="1.4", point_format=7 if set(COLOURS) <= set(scan.fields) else 6)
+    extent = float(np.ptp(scan.points, axis=0).max()) or 1.0
+    header.scales = np.full(3, min(1e-3, 10.0 ** np.floor(np.log10(extent) - 7)))
+    header.generating_software = "pointmorph"
+    return header
+
+
+def _place(header: Any, points: Array) -> None:
+    """Moves the offset by whole steps, only if the points would not fit round it."""
+    low, high = (np.array([limit(axis) for axis in points.T], np.float64) for limit in (np.min, np.max))
+    if (
+        not (np.isfinite(header.scales) & (header.scales > 0)).all()
+        or ((high - low) / header.scales > 2 * _STEPS - 2).any()
+    ):
+        raise ValueError(
+            f"the points span {(high - low).max():g}, too far for LAS at a scale of {header.scales.min():g}"
+        )
+    outside = np.maximum(high - header.offsets, header.offsets - low) / header.scales > _STEPS
+    header.offsets = np.where(outside, np.round((low + high) / 2 / header.scales) * header.scales, header.offsets)
+
+
+def _fits(values: Array, dimension: Any) -> bool:
+    if dimension.is_scaled or not dimension.is_standard:
+        return dimension.is_scaled or (
+            values.shape[1:] == dimension.dtype.shape and exactly(values, dimension.dtype.base) is not None
+        )
+    stored = exactly(values, dimension.dtype or np.uint8)
+    return stored is not None and values.ndim == 1 and (dimension.dtype is not None or stored.max() <= dimension.max)
+
+
+def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
+    header = copy.deepcopy(scan.native("las")) or _new_header(scan)
+    for records in (header.vlrs, header.evlrs or []):
+        # The index of a cloud-optimised file would be wrong for the new points.
+        unwanted = ("copc", *(() if "crs" in scan.extras else (_PROJECTION,)))
+        records[:] = [record for record in records if record.user_id not in unwanted]
+    known = {dimension.name: dimension for dimension in header.point_format.dimensions}
+    columns = {name: plain_type(values) for name, values in scan.fields.items()}
+    columns |= {
+        name: columns[name] * np.uint16(257) for name in COLOURS if name in columns and columns[name].dtype == np.uint8
+    }
+    if scan.normals is not None:
+        names = next((names for names in _NORMAL_NAMES if set(names) <= set(known)), _NORMAL_NAMES[0])
+        columns |= zip(names, plain_type(scan.normals).T, strict=True)
+
+    # What no dimension can hold exactly, such as an intensity between 0 and 1, gets an extra one of its own type.
+    fitting = {name: values for name, values in columns.items() if name in known and _fits(values, known[name])}
+    if unused := [name for name in header.point_format.extra_dimension_names if name not in fitting]:
+        header.remove_extra_dims(unused)
+    taken = {*header.point_format.dimension_names, "x", "y", "z"}
+    added = single_columns(
+        {
+            f"{name}_original" if name in taken else name: values
+            for name, values in columns.items()
+            if name not in fitting
+        }
+    )
+    if added:
+        header.add_extra_dims([laspy.ExtraBytesParams(name, values.dtype) for name, values in added.items()])
+    _place(header, scan.points)
+
+    with laspy.LasWriter(file, header, do_compress=suffix == ".laz", closefd=False) as writer:
+        step = max(1, _BLOCK_BYTES // 4 // header.point_format.size)
+        for first in range(0, len(scan.points), step):
+            block = scan.points[first : first + step]
+            records = laspy.ScaleAwarePointRecord.zeros(len(block), header=header)
+            for name, values, scale, offset in zip(_STORED_AXES, block.T, header.scales, header.offsets, strict=True):
+                records[name] = np.rint((values.astype(np.float64) - offset) / scale)
+            for name, values in (fitting | added).items():
+                is_bits = name in fitting and known[name].dtype is None
+                records[name] = values[first : first + step].astype(np.uint8 if is_bits else values.dtype, copy=False)
+            writer.write_points(records)
+        if header.evlrs:
+            writer.write_evlrs(header.evlrs)

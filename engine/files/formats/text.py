@@ -1,0 +1,126 @@
+"""Tables of points as people and spreadsheets save them: XYZ, PTS, CSV and TXT."""
+
+import re
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..columns import AXES, COLOURS, NORMALS, exactly, from_columns, single_columns, to_columns, unnamed, usual_names
+from ..lines import Lines, as_array, write_table
+from ..records import write_header
+from ..scan import Array, Scan
+from . import Request
+from .text_dialect import Dialect, find_table
+
+_SAMPLED_ROWS = 4096
+_FORMULA = r"[=+\-@]"  # a spreadsheet would run text that begins so, unless an apostrophe comes first
+_PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
+
+
+def read(file: BinaryIO, request: Request) -> Scan:
+    dialect, header, rows, width = find_table(Lines.read(file, blanks=" "))
+    cells = rows.cells(width, dialect.separator)
+    names = list(request.columns or (re.sub(f"^'(?={_FORMULA})", "", name) for name in header))
+    while len(cells) > 3 and len(cells) > len(names) - names[-1:].count("") and _is_empty(cells[-1]):
+        cells.pop()  # a separator at the end of each line
+        del names[len(cells) :]
+    if names and len(names) != len(cells):
+        raise rows.error(0, f"there are {len(cells)} values, but {len(names)} names: {', '.join(names)[:200]}")
+    if not names:
+        sample = [_column(cell[:_SAMPLED_ROWS], dialect) for cell in cells]
+        names = _guess_names(sample, request.suffix)
+    names = [name or f"column{number}" for number, name in enumerate(names, 1)]
+    columns = [_column(cell, dialect, name) for name, cell in zip(usual_names(names), cells, strict=True)]
+    return from_columns("text", zip(names, columns, strict=True), (dialect, request.suffix), lower=True)
+
+
+def _is_empty(cell: Lines) -> bool:
+    return not cell.line(0).strip() and pc.max(pc.binary_length(pc.ascii_trim_whitespace(cell.text))).as_py() == 0
+
+
+def _numbers(cell: Lines, dialect: Dialect) -> Lines:
+    """A column's cells as Arrow spells numbers. An empty one is NaN."""
+    text = pc.ascii_trim_whitespace(cell.text)
+    if dialect.decimal == ",":
+        if (dotted := as_array(pc.match_substring(text, "."))).any():
+            row = int(dotted.argmax())
+            if (
+                Lines(pc.replace_substring(pc.replace_substring(text, ".", ""), ",", "."), cell.numbers).parsed(
+                    np.float64
+                )
+                is not None
+            ):
+                raise cell.error(
+                    row,
+                    f"{cell.line(row)!r} is ambiguous, since the file has decimal commas; "
+                    "save it with one decimal mark and no thousands separators",
+                )
+        text = pc.replace_substring(text, ",", ".")
+    return Lines(pc.if_else(pc.equal(text, ""), "nan", pc.replace_substring(text, "−", "-")), cell.numbers)
+
+
+def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
+    """Coordinates and normals as float64; any other column as integers, floats or text, whichever fits first."""
+    is_vector = name in AXES + NORMALS
+    kinds = (np.float64,) if is_vector else (np.int64, np.uint64, np.float64)
+    spellings = (lambda: cell, lambda: _numbers(cell, dialect))
+    for spelling in spellings[dialect.decimal == "," :]:
+        numbers = spelling()
+        for kind in kinds:
+            if (values := numbers.parsed(kind)) is not None:
+                is_channel = name in (*COLOURS, "alpha") and values.dtype.kind == "i"
+                return channel if is_channel and (channel := exactly(values, np.uint8)) is not None else values
+    if is_vector:
+        return numbers.values()  # raises, naming the line
+    return as_array(pc.replace_substring_regex(pc.ascii_trim_whitespace(cell.text), f"^'({_FORMULA})", r"\1"))
+
+
+def _guess_names(sample: list[Array], suffix: str) -> list[str]:
+    """With no header: x, y and z come first, unit vectors are normals, and PTS has a layout of its own."""
+    rows = np.stack([np.full(len(column), 2.0) if column.dtype == object else column for column in sample], 1)
+    names = unnamed(rows)
+    others = [number for number, name in enumerate(names) if name not in AXES + NORMALS]
+    if suffix in (".pts", ".xyzrgb"):
+        for number, name in zip(others, _PTS_COLUMNS.get(len(others), ()), strict=False):
+            names[number] = name
+    return names
+
+
+def held(scan: Scan, suffix: str) -> set[str]:
+    def printable(values: Array) -> bool:
+        return values.dtype.kind in "fiub" or all(
+            isinstance(value, str) and value.isprintable() for value in values.flat
+        )
+
+    return {"normals", *(name for name, values in scan.fields.items() if printable(values))}
+
+
+def _quoted(text: str) -> str:
+    text = re.sub(f"^(?={_FORMULA})", "'", " ".join(text.split()))
+    return text if re.fullmatch(r"[\w.:]+", text) else '"' + text.replace('"', '""') + '"'
+
+
+def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
+    dialect, source_suffix = scan.native("text") or (None, None)
+    same = source_suffix == suffix
+    columns = single_columns(to_columns(scan, "text" if same else ""))
+    if not same:
+        names = list(columns)
+        implied = _guess_names(
+            [values[:_SAMPLED_ROWS] for values in columns.values() if values.dtype.kind in "fiub"], suffix
+        )
+        separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
+        dialect = Dialect(separator, ".", (), suffix == ".pts", separator is not None or names != implied)
+    separator = dialect.separator or " "
+    lines = [_note(line) for line in dialect.notes] + [str(len(scan.points))] * dialect.counted
+    named = dialect.named or (same and set(columns) != set(scan.header.names.values()) and len(columns) > 3)
+    write_header(file, lines + [separator.join(map(_quoted, columns))] * named)
+    quote = np.frompyfunc(_quoted, 1, 1)
+    cells = [values if values.dtype.kind in "fiub" else quote(values) for values in columns.values()]
+    write_table(file, cells, separator, dialect.decimal)
+
+
+def _note(line: str) -> str:
+    """A title or comment, in which no cell can be taken for a formula."""
+    return re.sub(f'(^|[,;\t])("?)(?={_FORMULA})', r"\1\2'", line)
