@@ -79,6 +79,7 @@ def measure(pipeline: Operator, signature: Signature) -> Footprint:
     traces = [_totals(pipeline, signature, int(count)) for count in counts]
     if len({len(trace) for trace in traces}) > 1:  # the steps depend on the size, so only peaks compare
         traces = [[max(trace)] for trace in traces]
+    counts += signature.min_points - 1  # as the examples had
     return Footprint(_bound(counts, np.array(traces, np.float64)), _count_bound(pipeline))
 
 

@@ -29,6 +29,10 @@ class Signature:
     pipeline: dict[str, Any]
     fields: tuple[str, ...] = ()
     dtype: str = "float32"
+    extras: tuple[str, ...] = ()  # further outputs, with a value for each cloud
+    min_points: int = 1
+    classes: int | None = None  # `target` lies below this, where a classifier reads it
+    parts: int | None = None  # and `labels` below this
     footprint: Footprint = field(default_factory=Footprint)
 
     def _spec(self, name: str, count: str) -> TensorSpec:
@@ -48,7 +52,8 @@ class Signature:
 
     @cached_property
     def outputs(self) -> dict[str, TensorSpec]:
-        return {f"{name}_out": self._spec(name, "N_out") for name in ("points", *self.fields)}
+        fields = {f"{name}_out": self._spec(name, "N_out") for name in ("points", *self.fields)}
+        return fields | {name: TensorSpec(self.dtype, ("B",)) for name in self.extras}
 
     @property
     def object_frame(self) -> bool:
@@ -65,8 +70,13 @@ class Signature:
         record = json.loads(text)
         if record.get("version") != VERSION:
             raise ValueError(f"{path} has format version {record.get('version')}, but this pointmorph reads {VERSION}")
-        footprint = Footprint(**{name: tuple(terms) for name, terms in record.get("footprint", {}).items()})
-        return cls(record["pipeline"], tuple(record["fields"]), record["dtype"], footprint=footprint)
+        del record["version"]
+        record["footprint"] = Footprint(**_with_tuples(record.get("footprint", {})))
+        return cls(**_with_tuples(record))
+
+
+def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
 
 
 def ordered_fields(fields: str | Iterable[str]) -> tuple[str, ...]:

@@ -1,18 +1,21 @@
 """The command line. Each command imports what it needs when it runs, so `--help` answers at once."""
 
+import functools
 import importlib
+import json
+import os
 import secrets
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from .server.settings import API_KEY_VARIABLE, Settings
+from .server.settings import API_KEY_VARIABLE, DEFAULTS
 
 if TYPE_CHECKING:
-    from .engine.compose import Compose
+    from .engine.operator import Operator
 
 app = typer.Typer(
     help="Augment 3D point clouds: one pipeline, one seed, the same result everywhere.",
@@ -22,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_PIPELINE_HELP = "A preset's name or a pipeline file."
+_PIPELINE_HELP = "A preset's name, a pipeline file or a run's folder."
 Input = Annotated[Path, Argument(metavar="INPUT", help="An HDF5 or NPY file of clouds.")]
 Pipeline = Annotated[str, Option(help=_PIPELINE_HELP)]
 Up = Annotated[str | None, Option(help="The data's vertical axis, x, y or z, if not the pipeline's.")]
@@ -40,8 +43,8 @@ def _import_all(modules: list[str] | None) -> None:
         importlib.import_module(module.removesuffix(".py"))
 
 
-def _load(pipeline: str, up: str | None, imports: list[str] | None) -> "Compose":
-    from .engine.pipeline_file import load
+def _load(pipeline: str, up: str | None, imports: list[str] | None) -> "Operator":
+    from .loading import load
 
     _import_all(imports)
     return load(pipeline, up=up and up.lower())
@@ -147,6 +150,88 @@ def export(
     print(f"Wrote {output}")
 
 
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Any other setting, such as adapc.drop=0.5. Repeatable."),
+]
+
+
+def _settings(assignments: list[str] | None, **flags: object) -> dict[str, Any]:
+    from .training.config import merged, parse_assignment
+
+    settings = {key: value for key, value in flags.items() if value is not None}
+    return functools.reduce(merged, map(parse_assignment, assignments or ()), settings)
+
+
+@app.command()
+def train(
+    out: Annotated[Path, Option(help="The run's folder.")],
+    data: Annotated[str | None, Option(help='A data set\'s folder, or "shapes" for the built-in ones.')] = None,
+    model: Annotated[str | None, Option(help="pointnet (default), pointnet-small, pointnet++ or dgcnn.")] = None,
+    method: Annotated[str | None, Option(help="none, fixed (default), augtune or adapc.")] = None,
+    pipeline: Annotated[str | None, Option(help=f"For fixed and augtune. {_PIPELINE_HELP}")] = None,
+    config: Annotated[
+        str | None, Option(help="A YAML file of settings, or a recipe's name. Flags override it.")
+    ] = None,
+    task: Annotated[str | None, Option(help="classification (default) or segmentation.")] = None,
+    validation: Annotated[str | None, Option(help="A separate validation set's folder.")] = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    points: Annotated[int | None, Option(help="How many points of each shape to use.")] = None,
+    fraction: Annotated[float | None, Option(help="Train on this share of each class.")] = None,
+    per_class: Annotated[int | None, Option(help="Train on at most this many shapes of each class.")] = None,
+    up: Annotated[str | None, Option(help="The data's vertical axis, if its layout does not tell.")] = None,
+    seed: int | None = None,
+    device: Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")] = None,
+    amp: Annotated[bool | None, Option("--amp", help="Mixed precision, in bfloat16.")] = None,
+    assignments: Settings = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in the folder.")] = False,
+    imports: Imports = None,
+) -> None:
+    """Train a model with fixed, tuned or learned augmentation."""
+    from .training.loop import train
+
+    _import_all(imports)
+    flags = {
+        "data": data,
+        "model": model,
+        "method": method,
+        "pipeline": pipeline,
+        "task": task,
+        "validation": validation,
+    }
+    settings = _settings(
+        assignments,
+        epochs=epochs,
+        batch_size=batch_size,
+        points=points,
+        fraction=fraction,
+        per_class=per_class,
+        up=up and up.lower(),
+        seed=seed,
+        device=device,
+        amp=amp,
+        **flags,
+    )
+    results = train(out, config, resume=resume, overwrite=overwrite, **settings)
+    if os.environ.get("RANK", "0") == "0":
+        print(json.dumps(results))
+
+
+@app.command()
+def evaluate(
+    run: Annotated[Path, Argument(help="A run's folder.")],
+    data: Annotated[str | None, Option(help="The data set's folder, if not the run's own.")] = None,
+    device: Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")] = None,
+    assignments: Settings = None,
+) -> None:
+    """Score a run's chosen epoch on the test set, and print the result as JSON."""
+    from .training.evaluation import evaluate
+
+    print(json.dumps(evaluate(run, **_settings(assignments, data=data, device=device))))
+
+
 @app.command()
 def serve(
     context: typer.Context,
@@ -154,27 +239,27 @@ def serve(
         list[str] | None,
         Argument(metavar="[MODEL]...", help="Presets, pipeline files, runs, graphs or repositories. Else all presets."),
     ] = None,
-    host: Annotated[str, Option(help=f"Any but loopback needs {API_KEY_VARIABLE}, or --no-auth.")] = Settings.host,
-    port: Annotated[int, Option(help="0 picks a free one.")] = Settings.port,
-    device: Annotated[str, Option(help="auto, cpu, cuda (every GPU), or some: cuda:0,cuda:2.")] = Settings.device,
-    workers: Annotated[int, Option(help="Processes that serve. Limits hold for each.")] = Settings.workers,
-    threads: Annotated[int, Option(help="A worker's compute threads; 0 shares out the cores.")] = Settings.threads,
+    host: Annotated[str, Option(help=f"Any but loopback needs {API_KEY_VARIABLE}, or --no-auth.")] = DEFAULTS.host,
+    port: Annotated[int, Option(help="0 picks a free one.")] = DEFAULTS.port,
+    device: Annotated[str, Option(help="auto, cpu, cuda (every GPU), or some: cuda:0,cuda:2.")] = DEFAULTS.device,
+    workers: Annotated[int, Option(help="Processes that serve. Limits hold for each.")] = DEFAULTS.workers,
+    threads: Annotated[int, Option(help="A worker's compute threads; 0 shares out the cores.")] = DEFAULTS.threads,
     no_auth: Annotated[bool, Option("--no-auth", help="Serve any address without a key.")] = False,
     access_log: Annotated[bool, Option("--access-log", help="Log every inference request.")] = False,
-    poll_seconds: Annotated[float, Option(help="Between looks at the files; 0 for never.")] = Settings.poll_seconds,
-    max_body_mib: Annotated[int, Option(help="Of a request, also once decompressed.")] = Settings.max_body_mib,
-    max_json_mib: Annotated[int, Option(help="Of the JSON in a request or a reply.")] = Settings.max_json_mib,
-    max_points: Annotated[int, Option(help="In all clouds of a request.")] = Settings.max_points,
-    max_output_mib: Annotated[int, Option(help="Of a reply.")] = Settings.max_output_mib,
-    max_memory_mib: Annotated[int, Option(help="Of working memory on each device.")] = Settings.max_memory_mib,
-    max_queued_mib: Annotated[int, Option(help="Of all requests and replies in hand.")] = Settings.max_queued_mib,
-    max_connections: Annotated[int, Option(help="That are open at once.")] = Settings.max_connections,
-    timeout_seconds: Annotated[float, Option(help="That a client may stall for.")] = Settings.timeout_seconds,
-    drain_seconds: Annotated[float, Option(help="To finish requests after SIGTERM.")] = Settings.drain_seconds,
+    poll_seconds: Annotated[float, Option(help="Between looks at the files; 0 for never.")] = DEFAULTS.poll_seconds,
+    max_body_mib: Annotated[int, Option(help="Of a request, also once decompressed.")] = DEFAULTS.max_body_mib,
+    max_json_mib: Annotated[int, Option(help="Of the JSON in a request or a reply.")] = DEFAULTS.max_json_mib,
+    max_points: Annotated[int, Option(help="In all clouds of a request.")] = DEFAULTS.max_points,
+    max_output_mib: Annotated[int, Option(help="Of a reply.")] = DEFAULTS.max_output_mib,
+    max_memory_mib: Annotated[int, Option(help="Of working memory on each device.")] = DEFAULTS.max_memory_mib,
+    max_queued_mib: Annotated[int, Option(help="Of all requests and replies in hand.")] = DEFAULTS.max_queued_mib,
+    max_connections: Annotated[int, Option(help="That are open at once.")] = DEFAULTS.max_connections,
+    timeout_seconds: Annotated[float, Option(help="That a client may stall for.")] = DEFAULTS.timeout_seconds,
+    drain_seconds: Annotated[float, Option(help="To finish requests after SIGTERM.")] = DEFAULTS.drain_seconds,
     imports: Imports = None,
 ) -> None:
     """Serve pipelines over HTTP with the Open Inference Protocol."""
-    from .server.serving import serve
+    from .hosting import serve
 
     _import_all(imports)
     options = {name: value for name, value in context.params.items() if name not in ("models", "imports")}
@@ -187,5 +272,5 @@ def main() -> None:
 
     try:
         app(prog_name="pointmorph")
-    except (ValueError, OSError, OverflowError, ModuleNotFoundError, ExportError) as error:
+    except (ValueError, OSError, ArithmeticError, ModuleNotFoundError, ExportError) as error:
         sys.exit(f"error: {error}")

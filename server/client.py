@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, unquote
 
 import orjson
@@ -69,7 +69,11 @@ class Client:
 
     def __call__(self, data: _Data, seed: Any = None, *, compact: bool = False) -> _Data:
         """Augments points, [N, 3] or [B, N, 3], or a `Cloud`, and gives back the same kind, as a pipeline does."""
-        return cast(_Data, self._prepare(Packed(data, compact), seed)())
+        return self._prepare(Packed(data, compact), seed)()[0]
+
+    def with_extras(self, data: _Data, seed: Any = None) -> tuple[_Data, dict[str, Any]]:
+        """A call that also gives the model's per-cloud values by name, such as AugTune's "alpha"."""
+        return self._prepare(Packed(data), seed, extras=True)()
 
     def map(self, batches: Iterable[_Data], seed: Any = None, *, prefetch: int = 4) -> Iterator[_Data]:
         """Augments each of `batches`, in order, with up to `prefetch` requests under way.
@@ -118,13 +122,13 @@ class Client:
         try:
             pending.extend(map(threads.submit, itertools.islice(calls, prefetch)))
             while pending:
-                result = pending.popleft().result()
+                result = pending.popleft().result()[0]
                 pending.extend(map(threads.submit, itertools.islice(calls, 1)))
                 yield result
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
-    def _prepare(self, packed: Packed, seed: Any) -> Callable[[], Any]:
+    def _prepare(self, packed: Packed, seed: Any, extras: bool = False) -> Callable[[], Any]:
         """Draws the seeds and copies the data now, in the caller's thread. What is left may run on another."""
         path = self._model_path()
         fields: dict[str, Any] = {"parameters": {"binary_data_output": True}}
@@ -132,6 +136,8 @@ class Client:
         wanted = [f"{name}_out" for name in inputs if name != "seed"]
         if packed.wants_index and "index_out" in self._outputs(path):
             wanted.append("index_out")
+        if extras:
+            wanted += [name for name in self._outputs(path) if not name.endswith("_out")]
         fields["outputs"] = [{"name": name} for name in wanted]
         headers, parts = write_body(fields, "inputs", inputs, lambda _: False)
         text_headers = {name.decode(): value.decode() for name, value in headers}
@@ -141,7 +147,8 @@ class Client:
         response = self._request("POST", path, body, headers)
         length = header_length(response.headers.get(HEADER_LENGTH.decode()))
         reply, rest = split_body(InferReply, response.data, length, len(response.data))
-        return packed.unpacked(read_tensors(reply.outputs, rest))
+        outputs = read_tensors(reply.outputs, rest)
+        return packed.unpacked(outputs), packed.extras(outputs)
 
     def _model_path(self) -> str:
         if not self.model:

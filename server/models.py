@@ -16,6 +16,7 @@ from ..export.runners import Graph, load_graph
 from ..export.signature import SUFFIXES, Signature
 from .logs import log
 from .placement import Placement
+from .settings import Loader
 
 Instance = Callable[[Signature, Arrays], Arrays]
 """A model on one device. It checks the values of its inputs, and may be called from several threads at once."""
@@ -30,7 +31,7 @@ class Model:
     name: str
     version: int
     platform: str
-    signatures: dict[frozenset[str], Signature]  # by their fields; from the fewest to the most
+    signatures: list[Signature]  # one for each set of fields, from the fewest to the most
     instances: dict[str, Instance]
     mergeable: bool = True
     admitted: dict[Hashable, Any] = field(default_factory=dict)  # the costs of forms of request that it has seen
@@ -38,51 +39,55 @@ class Model:
     @property
     def least(self) -> Signature:
         """What every request must bring."""
-        return next(iter(self.signatures.values()))
+        return self.signatures[0]
 
     @property
     def most(self) -> Signature:
         """All that a request may bring or ask for."""
-        return next(reversed(self.signatures.values()))
+        return self.signatures[-1]
 
     def signature_for(self, inputs: Iterable[str], outputs: Iterable[str]) -> Signature:
         """The signature that comes closest to a request with these tensors."""
         names = {*inputs, *self.least.fields, *(["index"] if "index_out" in outputs else [])}
-        return self.signatures[frozenset(names.intersection(self.most.fields))]
+        names &= set(self.most.fields)
+        return next(signature for signature in self.signatures if set(signature.fields) == names)
 
 
-def load_model(name: str, version: int, path: Path, placement: Placement) -> Model:
+def load_model(name: str, version: int, path: Path, placement: Placement, loader: Loader | None = None) -> Model:
     """The model in a file or a run's folder, warmed on every device."""
+
+    def load_on(devices: list[str], required: bool) -> Model:
+        if path.is_file() and path.suffix.lower() in SUFFIXES:
+            graphs = {device: load_graph(path, threads=1, device=device) for device in devices}
+            instances = {device: _graph_instance(graph) for device, graph in graphs.items()}
+            graph = graphs[devices[0]]
+            return _warmed(Model(name, version, graph.platform, [graph.signature], instances), [graph.signature.dtype])
+        from .pipelines import load_pipeline
+
+        signatures, instances = load_pipeline(path, devices, required, loader)
+        return _warmed(Model(name, version, "pointmorph", signatures, instances), ["float32", "float64"])
+
     if placement.gpus:
         try:
-            return _load_on(name, version, path, placement.gpus, placement.required)
+            return load_on(placement.gpus, placement.required)
         except DeviceError as error:
             if placement.required:
                 raise
             log("model stays on the CPU", logging.WARNING, model=name, version=version, reason=str(error))
-    return _load_on(name, version, path, ["cpu"], required=True)
-
-
-def _load_on(name: str, version: int, path: Path, devices: list[str], required: bool) -> Model:
-    if path.is_file() and path.suffix.lower() in SUFFIXES:
-        graphs = {device: load_graph(path, threads=1, device=device) for device in devices}
-        platform, signatures = graphs[devices[0]].platform, [graphs[devices[0]].signature]
-        instances = {device: _graph_instance(graph) for device, graph in graphs.items()}
-        dtypes = [signatures[0].dtype]
-    else:
-        from .pipelines import load_pipeline
-
-        platform, dtypes = "pointmorph", ["float32", "float64"]
-        signatures, instances = load_pipeline(path, devices, required)
-    if "torch" in sys.modules:
-        sys.modules["torch"].set_num_threads(1)  # the server's own threads fill the cores
-    model = Model(name, version, platform, {frozenset(each.fields): each for each in signatures}, instances)
-    model.mergeable = all([_warm(model, instance, dtype) for instance in instances.values() for dtype in dtypes])  # noqa: C419
-    return model
+    return load_on(["cpu"], required=True)
 
 
 def _graph_instance(graph: Graph) -> Instance:
     return lambda _, inputs: graph.run(inputs)
+
+
+def _warmed(model: Model, dtypes: list[str]) -> Model:
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)  # the server's own threads fill the cores
+    trials = [_warm(model, instance, dtype) for instance in model.instances.values() for dtype in dtypes]
+    # A classifier's products round differently from one size of batch to the next, which a trial may not show.
+    model.mergeable = all(trials) and model.least.classes is None and model.least.parts is None
+    return model
 
 
 def _warm(model: Model, instance: Instance, dtype: str) -> bool:

@@ -80,6 +80,10 @@ class Packed:
         seed = _drawn_seeds(self.rows) if seed is None else seed
         return self._arrays | {"seed": resolve_seeds(seed.numpy(force=True) if _is_tensor(seed) else seed, self.rows)}
 
+    def extras(self, outputs: Arrays) -> dict[str, Any]:
+        extras = {name: array for name, array in outputs.items() if not name.endswith("_out")}
+        return {name: _like(self._given["points"], array) for name, array in extras.items()}
+
     def unpacked(self, outputs: Arrays) -> Any:
         arrays = {name.removesuffix("_out"): array for name, array in outputs.items() if name != "seed_out"}
         if (self._compact or self._index is not None) and "index" not in arrays:

@@ -8,29 +8,35 @@ from pathlib import Path
 
 import torch
 
+from ..engine.augtune import AugTune
 from ..engine.operator import Operator
-from ..engine.pipeline_file import load, to_document
+from ..engine.pipeline_file import load
 from ..export.devices import check_torch_device
 from ..export.eager import run_eager
 from ..export.inputs import Arrays, check_inputs
 from ..export.measuring import estimate_fused, measure
 from ..export.signature import FIELDS, Signature, ordered_fields
+from ..export.writing import signature_of
 from .models import Instance
+from .settings import Loader
 
 
-def load_pipeline(path: Path, devices: list[str], required: bool) -> tuple[list[Signature], dict[str, Instance]]:
+def load_pipeline(
+    path: Path, devices: list[str], required: bool, loader: Loader | None
+) -> tuple[list[Signature], dict[str, Instance]]:
     """A signature for each set of fields, and an instance for each device.
 
     Unless the devices are `required`, a pipeline that the fused kernels can run stays with them, on the CPU.
     """
-    pipeline = load(path).eval().requires_grad_(False)
+    pipeline = (loader or load)(path).eval().requires_grad_(False)
     if pipeline.takes_arrays() and not required:
         devices = ["cpu"]
     for device in devices:
         check_torch_device(device)
 
-    least = Signature(to_document(pipeline, strict=False))
-    optional = [name for name in FIELDS if name not in least.fields]
+    least = signature_of(pipeline)
+    refused = ["normals"] if any(isinstance(module, AugTune) for module in pipeline.modules()) else []
+    optional = [name for name in FIELDS if name not in (*least.fields, *refused)]
     choices = [chosen for size in range(len(optional) + 1) for chosen in itertools.combinations(optional, size)]
     signatures = [replace(least, fields=ordered_fields([*least.fields, *chosen])) for chosen in choices]
 

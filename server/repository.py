@@ -11,6 +11,7 @@ from .logs import log
 from .models import Model, load_model
 from .placement import Placement
 from .replies import Refusal
+from .settings import Loader
 from .sources import Found, Source, Sources
 
 _UNLOADED = "unloaded"
@@ -34,11 +35,11 @@ class Repository:
     A change replaces whole tables, so readers need no lock, and a request keeps its model for as long as it runs.
     """
 
-    def __init__(self, sources: Sources, placement: Placement) -> None:
+    def __init__(self, sources: Sources, placement: Placement, loader: Loader | None = None) -> None:
         self.models: dict[str, dict[int, Version]] = {}  # with the newest version first
         self.unloaded: frozenset[str] = frozenset()
         self.started = False
-        self._sources, self._placement = sources, placement
+        self._sources, self._placement, self._loader = sources, placement, loader
         self._seen: Found = {}
         self._problems: list[str] = []
 
@@ -137,7 +138,7 @@ class Repository:
     def _attempt(self, name: str, number: int, source: Source, old: Model | None, strict: bool) -> Version:
         start = time.perf_counter()
         try:
-            model = load_model(name, number, source.path, self._placement)
+            model = load_model(name, number, source.path, self._placement, self._loader)
         except Exception as error:  # a model may fail in any way, and must not take the others with it
             reason = str(error) or type(error).__name__
             if strict and (source.given or isinstance(error, DeviceError)):

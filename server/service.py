@@ -22,7 +22,7 @@ _CODEC_THREADS = 2  # each may hold a decompressed body or a parsed document bey
 class Service:
     def __init__(self, sources: Sources, placement: Placement, settings: Settings, team: Team | None = None) -> None:
         self.settings = settings
-        self.repository = Repository(sources, placement)
+        self.repository = Repository(sources, placement, settings.loader)
         self.statistics = Statistics()
         self.room = Room(settings.max_queued_mib * MIB)
         threads = dict.fromkeys(placement.gpus, GPU_THREADS) | {"cpu": settings.cpu_threads}

@@ -1,10 +1,14 @@
 """What an operator can choose about a server. The command line reads its defaults here, so this imports little."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 MIB = 2**20
 API_KEY_VARIABLE = "POINTMORPH_API_KEY"
+Loader = Callable[[Path], Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +25,7 @@ class Settings:
         poll_seconds: how often files are checked for changes; 0 for never.
         access_log: whether to log every inference request.
         imports: modules with operators of your own, which each worker imports.
+        loader: opens a pipeline file or a run, in place of the engine's `load`.
         max_body_mib: of a request, both before and after decompression.
         max_json_mib: of the JSON in a request or a reply, which holds the interpreter while it is read or written.
         max_points: in all clouds of a request.
@@ -41,6 +46,7 @@ class Settings:
     poll_seconds: float = 2.0
     access_log: bool = False
     imports: tuple[str, ...] = ()
+    loader: Loader | None = None
     max_body_mib: int = 256
     max_json_mib: int = 32
     max_points: int = 2**24
@@ -64,6 +70,9 @@ class Settings:
     def cpu_threads(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return self.threads or max(1, cores // self.workers)
+
+
+DEFAULTS = Settings()
 
 
 def api_key() -> str | None:

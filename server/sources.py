@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from ..engine.options import nearest
 from ..engine.presets import find_pipeline, preset_names
+from ..engine.runs import CONFIG, WEIGHTS, is_run
 from ..export.signature import SUFFIXES
 from ..export.triton import VERSION_NAME
 
 Argument = str | os.PathLike[str]
 
 _MODEL_SUFFIXES = (*SUFFIXES, ".yaml", ".yml")
-_RUN_FILE, _RUN_SUFFIXES = "run.yaml", (".yaml", ".safetensors")
 
 
 class Source(NamedTuple):
@@ -28,12 +28,9 @@ Found = dict[str, dict[int, Source]]
 """Sources by model name and version."""
 
 
-def _is_run(path: Path) -> bool:
-    return (path / _RUN_FILE).is_file()
-
-
 def _files(path: Path) -> list[Path]:
-    return sorted(file for file in path.iterdir() if file.suffix in _RUN_SUFFIXES) if path.is_dir() else [path]
+    """Those that a model is read from. A run writes others all the time."""
+    return [file for name in (CONFIG, WEIGHTS) if (file := path / name).exists()] if path.is_dir() else [path]
 
 
 def _source(path: Path, given: bool) -> Source:
@@ -48,13 +45,13 @@ def model_name(path: Path) -> str:
 
 def _versions(entry: Path) -> Iterator[tuple[int, Path]]:
     """The versions of one entry of a repository."""
-    if _is_run(entry) or (entry.is_file() and entry.suffix.lower() in _MODEL_SUFFIXES):
+    if is_run(entry) or (entry.is_file() and entry.suffix.lower() in _MODEL_SUFFIXES):
         yield 1, entry
     elif entry.is_dir():
         for folder in entry.iterdir():
             if VERSION_NAME.fullmatch(folder.name):
                 files = [file for suffix in _MODEL_SUFFIXES if (file := folder / f"model{suffix}").is_file()]
-                if files or _is_run(folder):
+                if files or is_run(folder):
                     yield int(folder.name), files[0] if files else folder
 
 
@@ -70,7 +67,7 @@ class Sources:
             if not path.exists():
                 hint = nearest(argument, preset_names())
                 raise FileNotFoundError(f"{str(argument)!r} is neither a file, a folder nor a preset: {hint}")
-            if path.is_dir() and not _is_run(path):
+            if path.is_dir() and not is_run(path):
                 self._repositories.append(path)
             elif not model_name(path).isprintable():
                 raise ValueError(f"{str(argument)!r} cannot give a model its name; rename it")

@@ -93,7 +93,7 @@ def run_jobs(threads, instances, memories, limit):
 
     async def submit():
         batcher, signature = Batcher(threads, limit, Statistics()), Signature({})
-        model = Model("model", 1, "test", {frozenset(): signature}, instances)
+        model = Model("model", 1, "test", [signature], instances)
         inputs = {"points": blobs(1, 1), "seed": np.arange(1)}
         jobs = [Job(model, Cost(signature, (), 1, memory, 0, 0), inputs, lambda: False) for memory in memories]
         return await asyncio.gather(*map(batcher.submit, jobs))

@@ -3,6 +3,7 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,11 +90,16 @@ def test_a_repository_that_vanishes_changes_nothing(tmp_path):
     assert shift(repository) == 1
 
 
-def test_an_entry_that_cannot_be_read_stays_as_it_was_and_holds_up_no_other(tmp_path):
+def test_an_entry_that_cannot_be_read_stays_as_it_was_and_holds_up_no_other(tmp_path, monkeypatch):
     write_shift(tmp_path / "shift/1/model.yaml", 1)
     repository = started(tmp_path)
-    (tmp_path / "shift/run.yaml").touch()
-    (tmp_path / "shift/dangling.safetensors").symlink_to("nowhere")
+
+    def iterdir(folder, allowed=Path.iterdir):
+        if folder.name == "shift":  # which no permission would keep from root
+            raise PermissionError(folder)
+        return allowed(folder)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
     write_shift(tmp_path / "other.yaml", 2)
     settle(repository)
     assert shift(repository) == 1 and repository.find("other")
