@@ -15,6 +15,7 @@ from .settings import MIB, Settings
 
 _TEXT_BYTES_PER_BYTE = 3  # a float32 takes about twelve characters
 _KEPT_VERDICTS = 256
+_SHARES = 4  # a request that would need more than one of these shares of the memory is computed in parts
 _COPIES = 3  # of the inputs and outputs, as they are merged, converted and carried through the steps
 
 
@@ -24,6 +25,7 @@ class Cost(NamedTuple):
     signature: Signature
     layout: Hashable  # equal for requests that can be merged
     points: int  # going in or coming out, whichever is more
+    clouds_at_once: int
     memory: int
     binary: int  # of the reply's binary tensors
     text: int  # of those in JSON, roughly
@@ -69,12 +71,14 @@ def _cost(model: Model, call: Call, settings: Settings) -> Cost:
         else:
             binary += size
     carried = max(binary + text // _TEXT_BYTES_PER_BYTE, sum(array.nbytes for array in inputs.values()))
-    memory = rows * footprint.bytes_for(count) * max(inputs["points"].itemsize // 4, 1) + _COPIES * carried
+    each = max(footprint.bytes_for(count), 1) * max(inputs["points"].itemsize // 4, 1)
+    at_once = min(max(settings.max_memory_mib * MIB // _SHARES // each, 1), rows) if model.divisible else rows
+    memory = at_once * each + _COPIES * carried
 
     check_limit("the reply would have {} bytes", binary + text, settings.max_output_mib * MIB, "--max-output-mib")
     what = "binary tensors have more room: the reply would have about {} bytes of JSON"
     check_limit(what, text, settings.max_json_mib * MIB, "--max-json-mib")
-    what = "fewer or smaller clouds may fit: the model needs {} bytes of memory for these points"
+    what = "the model needs {} bytes of memory for these points"
     check_limit(what, memory, settings.max_memory_mib * MIB, "--max-memory-mib")
     layout = signature.fields, *((inputs[name].dtype, inputs[name].shape[1:]) for name in signature.inputs)
-    return Cost(signature, layout, rows * max(count, count_out), memory, binary, text)
+    return Cost(signature, layout, rows * max(count, count_out), at_once, memory, binary, text)

@@ -5,16 +5,17 @@ at once, and batches grow with the load. All bookkeeping happens on the event lo
 """
 
 import asyncio
+import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from ..export.inputs import Arrays
+from ..export.inputs import Arrays, check_inputs
 from .admission import Cost
 from .models import Model
 from .replies import Refusal, as_refusal, gone
@@ -39,6 +40,14 @@ class Job:
     is_gone: Callable[[], bool]
     queued_ns: int = field(default_factory=time.perf_counter_ns)
     result: asyncio.Future[Outcome] = field(init=False)
+
+    @property
+    def clouds(self) -> int:
+        return len(self.inputs["points"])
+
+    @property
+    def alone(self) -> bool:
+        return not self.model.mergeable or self.cost.clouds_at_once < self.clouds
 
 
 @dataclass(slots=True)
@@ -112,7 +121,7 @@ class Batcher:
             job = queue[0]
             if job.is_gone() or job.result.done():
                 _settle(queue.popleft(), gone())
-            elif job.cost.memory > memory or (batch and (job.cost.points > points or not job.model.mergeable)):
+            elif job.cost.memory > memory or (batch and (job.cost.points > points or job.alone or batch[0].alone)):
                 break
             else:
                 batch.append(queue.popleft())
@@ -143,7 +152,7 @@ class Batcher:
         self._dispatch()
         served = [job for job, result in zip(batch, ran.result(), strict=True) if _settle(job, result)]
         if served:
-            clouds = sum(len(job.inputs["points"]) for job in served)
+            clouds = sum(job.clouds for job in served)
             points = clouds * served[0].inputs["points"].shape[1]
             queue_ns = sum(start_ns - job.queued_ns for job in served)
             tally = self._statistics.tallies[model.name, model.version]
@@ -167,13 +176,23 @@ def _compute(batch: list[Job], device: str) -> list[Outcome]:
     return [_compute([job], device)[0] for job in batch]
 
 
-def _run(batch: list[Job], device: str) -> Iterator[Arrays]:
-    instance, signature = batch[0].model.instances[device], batch[0].cost.signature
-    if len(batch) == 1:
-        yield instance(signature, batch[0].inputs)
-        return
-    merged = {name: np.concatenate([job.inputs[name] for job in batch]) for name in signature.inputs}
-    outputs, start = instance(signature, merged), 0
-    for job in batch:
-        rows = slice(start, start := start + len(job.inputs["points"]))
-        yield {name: array[rows] for name, array in outputs.items()}
+def _run(batch: list[Job], device: str) -> list[Arrays]:
+    instance, cost = batch[0].model.instances[device], batch[0].cost
+    if len(batch) > 1:
+        outputs = instance(cost.signature, _joined([job.inputs for job in batch]))
+        return _split(outputs, itertools.accumulate((job.clouds for job in batch), initial=0))
+    inputs, step = batch[0].inputs, cost.clouds_at_once
+    if step == batch[0].clouds:
+        return [instance(cost.signature, inputs)]
+    check_inputs(cost.signature, inputs)  # as a whole, so that an error numbers clouds as the request does
+    return [
+        _joined([instance(cost.signature, part) for part in _split(inputs, range(0, batch[0].clouds + step, step))])
+    ]
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _split(arrays: Arrays, edges: Iterable[int]) -> list[Arrays]:
+    return [{name: array[start:stop] for name, array in arrays.items()} for start, stop in itertools.pairwise(edges)]

@@ -58,7 +58,7 @@ class Connection(asyncio.BufferedProtocol):
         self._watch()
 
     def connection_lost(self, _: Exception | None) -> None:
-        self._server.connections.discard(self)  # type: ignore[arg-type]
+        self._server.connections.discard(self)
         self._timer.cancel()
         self._parser = None
         for exchange in list(self._queue)[self._task is not None :]:
@@ -192,7 +192,7 @@ class Connection(asyncio.BufferedProtocol):
             raise
         finally:
             exchange.release()
-            self._server.tasks.discard(self._task)  # type: ignore[arg-type]
+            self._server.tasks.discard(self._task)
             self._queue.popleft()
             self._task = None
             idle = not self._queue and self._incoming is None and self._headers is None

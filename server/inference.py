@@ -34,8 +34,8 @@ class Inference:
 
     async def answer(self, exchange: Exchange) -> Reply | Refusal:
         body, model = exchange.body, self._model
-        if coding := self._coding:
-            body = memoryview(await self._aside(exchange, lambda: decompressed(exchange.body, coding, self._limit)))
+        if packing := self._coding:
+            body = memoryview(await self._aside(exchange, lambda: decompressed(exchange.body, packing, self._limit)))
             exchange.hold(len(body))
 
         text = self._length if self._length is not None else 0 if is_npy(body) else len(body)

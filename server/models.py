@@ -22,6 +22,7 @@ Instance = Callable[[Signature, Arrays], Arrays]
 """A model on one device. It checks the values of its inputs, and may be called from several threads at once."""
 
 _WARMING_ROWS, _WARMING_COUNT = 4, 128
+_ROUNDING = 1e-3
 
 
 @dataclass(eq=False)
@@ -33,7 +34,8 @@ class Model:
     platform: str
     signatures: list[Signature]  # one for each set of fields, from the fewest to the most
     instances: dict[str, Instance]
-    mergeable: bool = True
+    mergeable: bool = True  # whether a cloud's result has the same bits in any batch
+    divisible: bool = True  # whether it is the same but for rounding, which is not so if clouds are mixed
     admitted: dict[Hashable, Any] = field(default_factory=dict)  # the costs of forms of request that it has seen
 
     @property
@@ -84,20 +86,23 @@ def _graph_instance(graph: Graph) -> Instance:
 def _warmed(model: Model, dtypes: list[str]) -> Model:
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)  # the server's own threads fill the cores
-    trials = [_warm(model, instance, dtype) for instance in model.instances.values() for dtype in dtypes]
+    drift = max(_warm(model, instance, dtype) for instance in model.instances.values() for dtype in dtypes)
     # A classifier's products round differently from one size of batch to the next, which a trial may not show.
-    model.mergeable = all(trials) and model.least.classes is None and model.least.parts is None
+    model.mergeable = drift == 0 and model.least.classes is None and model.least.parts is None
+    model.divisible = drift <= _ROUNDING
     return model
 
 
-def _warm(model: Model, instance: Instance, dtype: str) -> bool:
-    """Runs `instance` as requests will, and tells whether a cloud's result is the same alone as in a batch."""
-    independent = True
+def _warm(model: Model, instance: Instance, dtype: str) -> float:
+    """Runs `instance` as requests will. Gives how far a cloud's result alone is from its result in a batch."""
+    drifts = []
     for signature in [model.least] if len(model.signatures) == 1 else [model.least, model.most]:
         inputs = example_inputs(signature, _WARMING_ROWS, _WARMING_COUNT, 2)
         inputs = {name: array.astype(dtype) if array.dtype.kind == "f" else array for name, array in inputs.items()}
         together = instance(signature, inputs)
+        if not np.isfinite(together["points_out"]).all():
+            raise ValueError("it gives points that are not finite for an ordinary cloud")
         for row in range(_WARMING_ROWS):
             alone = instance(signature, {name: array[row : row + 1] for name, array in inputs.items()})
-            independent &= all(np.array_equal(alone[name][0], together[name][row]) for name in signature.outputs)
-    return independent
+            drifts += [np.abs(alone[name][0] - together[name][row]).max() for name in signature.outputs]
+    return float(max(drifts))

@@ -28,7 +28,7 @@ def parse_json(text: Buffer, limit: int) -> Any:
 
 def to_json(document: Any) -> bytes:
     """Contiguous arrays may stand in it. Floats get the fewest digits that give them back exactly."""
-    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(document, default=np.generic.item, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def from_values(name: str, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -54,7 +54,6 @@ def test_a_reply_has_the_same_bits_merged_as_alone(gate_folder, repository, gath
 
 def test_a_bad_request_fails_alone(tight, gathered):
     good = blobs(2, 10)
-    tight.http.post("/augment/gate", json=[[0, 0, 0]])
     with tight.connect(raw_infer("gate", points=good)) as first:  # so that later ones get as far as the batch
         read_reply(first)
     spoilt = good.copy()
@@ -95,7 +94,7 @@ def run_jobs(threads, instances, memories, limit):
         batcher, signature = Batcher(threads, limit, Statistics()), Signature({})
         model = Model("model", 1, "test", [signature], instances)
         inputs = {"points": blobs(1, 1), "seed": np.arange(1)}
-        jobs = [Job(model, Cost(signature, (), 1, memory, 0, 0), inputs, lambda: False) for memory in memories]
+        jobs = [Job(model, Cost(signature, (), 1, 1, memory, 0, 0), inputs, lambda: False) for memory in memories]
         return await asyncio.gather(*map(batcher.submit, jobs))
 
     return asyncio.run(submit())

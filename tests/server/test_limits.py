@@ -37,6 +37,16 @@ def test_a_request_past_a_limit_gets_a_413_and_keeps_its_connection(tight, model
         assert read_reply(connection).status == 200
 
 
+def test_clouds_that_fit_only_a_few_at_a_time_are_computed_in_parts(tight):
+    points, seeds = blobs(23, 1000), np.arange(23)
+    assert 23 * measure(Pairs(), Signature({})).bytes_for(1000) > 512 * MIB
+    with pm.Client(tight.url, "pairs") as client:
+        np.testing.assert_allclose(client(points, seeds), Pairs()(points, seeds), atol=1e-5)
+        points[22, 5, 1] = np.inf
+        with pytest.raises(ValueError, match="y of point 5 of cloud 22"):
+            client(points, seeds)
+
+
 def test_json_has_a_limit_of_its_own_in_both_directions(tight):
     for model, points in [("gate", blobs(1, 20_000)), ("dense", blobs(1, 1))]:
         reply = tight.http.post(f"/augment/{model}", json=points.tolist())

@@ -46,6 +46,11 @@ def test_an_object_carries_its_fields_and_its_seed(server, points, seed, target)
     assert reply == {"points": want.points.tolist(), "labels": want.labels.tolist(), "target": target, "seed": seed}
 
 
+def test_a_graphs_fields_come_back_too(server):
+    reply = server.http.post("/augment/scripted", json={"points": [[0, 0, 0], [1, 2, 3]], "labels": [5, 6]}).json()
+    assert (reply["labels"], reply["index"]) == ([5, 6], [0, 1])
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 @pytest.mark.parametrize("options", [[], ["--http2"], ["-H", "Transfer-Encoding: chunked"], ["--http1.0"]])
 def test_curl(server, options):
