@@ -5,12 +5,16 @@ import shutil
 import statistics
 import sys
 import tempfile
+from collections import deque
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+
+import torch
 
 import pointmorph as pm
 
-from ..timing import clouds, duration, row, table
+from ..timing import clouds, duration, race, row, table
 from .load import Result, request, started, wrk
 
 PRESET = "pointwolf-modelnet40"
@@ -18,6 +22,17 @@ TRITON_PYTHON = Path("build/triton-venv/bin/python")
 ECHO, FUSED, ONNX, TRITON_BASELINE = "bare FastAPI echo", "fused", "ONNX file", "Triton running `baseline.py`"
 TARGETS = [(1, FUSED, ECHO, 0.55), (32, FUSED, ECHO, 0.5), (32, ONNX, ECHO, 0.25)]
 TARGETS += [(rows, FUSED, TRITON_BASELINE, 4) for rows in (1, 32)]
+
+
+def one_caller(url: str) -> None:
+    table("One `pm.Client`, otherwise idle", "clouds", "local call", "`client(points)`", "a batch of `client.map`")
+    local = pm.load(PRESET)
+    with pm.Client(url, PRESET) as client:
+        for rows in (1, 32):
+            points = clouds(rows, 1024)
+            many = partial(lambda batches: deque(client.map(batches, 7), 0), [points] * 100)
+            here, there, mapped = race(partial(local, points, 7), partial(client, points, 7), many, rounds=7)
+            row(str(rows), duration(here), duration(there), duration(mapped / 100))
 
 
 def measure(seconds: int, rounds: int) -> dict[tuple[int, str], Result]:
@@ -29,6 +44,7 @@ def measure(seconds: int, rounds: int) -> dict[tuple[int, str], Result]:
         echo = stack.enter_context(started(sys.executable, "-m", "benchmarks.serving.echo"))
         last_model = "/v2/models/baseline/ready"  # Triton calls itself ready before it has any
         triton = stack.enter_context(started(TRITON_PYTHON, "-m", "benchmarks.serving.triton", ready=last_model))
+        one_caller(ours)
         jobs = {
             ECHO: (echo, "echo", True),
             FUSED: (ours, PRESET, True),
@@ -55,6 +71,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     if not shutil.which("wrk"):
         raise SystemExit("this benchmark needs wrk: apt-get install wrk")
+    torch.set_num_threads(1)
     results = measure(**vars(parser.parse_args()))
 
     table(f"`{PRESET}`, 1,024 points, `wrk -t1 -c16`", "clouds", "server", "requests/s", "of the echo", "p50", "p99")
