@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from pointmorph import Compose, GaussianAugmentor
+from pointmorph.engine.pipeline_file import with_weights
 from pointmorph.training.config import make_config, merged, read_settings
 from pointmorph.training.data.task import load_task
 from pointmorph.training.trainer import Trainer
@@ -18,7 +20,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "none": {"method": "none"},
     "augtune": {"method": "augtune"},
     "adapc, searching": {"method": "adapc"},
-    "adapc, frozen": {"method": "adapc", "epoch": 99},
+    "adapc, frozen": {"pipeline": with_weights(Compose(GaussianAugmentor(), frame="object"))},
     "adapc, Algorithm 1": read_settings("adapc-pose"),
     "fixed": {"method": "fixed"},
 }
@@ -27,9 +29,8 @@ METHODS: dict[str, dict[str, Any]] = {
 def _trainer(model: str, points: int, settings: dict[str, Any]) -> tuple[Trainer, Any]:
     """A trainer on the built-in shapes, and an endless supply of its batches."""
     settings = merged(settings, {"data": "shapes", "model": model, "points": points})
-    epoch = settings.pop("epoch", 0)
     trainer = Trainer(config := make_config(settings), load_task(config), torch.device("cpu"))
-    rows, seed = trainer.begin_epoch(epoch)
+    rows, seed = trainer.begin_epoch(0)
     return trainer, itertools.chain.from_iterable(trainer.batches(rows, seed + n) for n in itertools.count())
 
 
@@ -58,7 +59,7 @@ def main() -> None:
         )
         cost = {name: seconds / plain for name, seconds in zip(shown, others, strict=True)}
         search = trainers[0][0].config.adapc.search
-        mean = search * cost["adapc, searching"] + (1 - search) * cost["adapc, frozen"]
+        mean = search * cost["adapc, searching"] + cost["adapc, frozen"]  # the search is extra
         share = _loading_share(*trainers[-1], 22 * steps)
         row(
             f"{model}, {points} points",

@@ -1,6 +1,6 @@
 """AugTune, from the PointWOLF paper: eases each augmentation until a classifier finds it only a little harder."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple, Self
 
 import torch
 from pydantic import Field
@@ -11,8 +11,16 @@ from .compose import Compose
 from .modes import evaluating
 from .operator import Operator
 from .primitives import scale_shift, unit_sphere
+from .primitives.dispatch import is_recording
 
 _DESCENT_STEPS = 10
+
+
+class _Subject(NamedTuple):
+    """A batch in the pipeline's frame, and the map from there to what the classifier sees."""
+
+    cloud: Cloud
+    view: tuple[Tensor, Tensor] | None
 
 
 class AugTune(Operator):
@@ -28,7 +36,8 @@ class AugTune(Operator):
             "gradient" descends from the linear estimate, and does not export.
         difficulty: the paper's lambda.
         segmentation: whether the classifier maps (points, target) to logits [B, N, P] for the cloud's `labels`.
-            The confidence is then the mean over points.
+            The confidence is then the mean over the labelled points.
+        normalize: whether the classifier sees each cloud in its unit sphere, or else in the caller's coordinates.
     """
 
     __constants__ = ["segmentation"]  # noqa: RUF012 (TorchScript then compiles only the call that applies)
@@ -41,12 +50,14 @@ class AugTune(Operator):
         estimator: Literal["linear", "grid", "gradient"] = "linear",
         difficulty: Annotated[float, Field(ge=0, le=1)] = 0.1,
         segmentation: bool = False,
+        normalize: bool = False,
     ) -> None:
         super().__init__()
         self.pipeline = pipeline if isinstance(pipeline, Compose) else Compose(pipeline)
         self.classifier = classifier
         self.estimator, self.difficulty, self.segmentation = estimator, difficulty, segmentation
-        self.up = self.pipeline.up
+        self.up, self.normalize = self.pipeline.up, normalize
+        self.wide = next(classifier.parameters(), torch.empty(0)).dtype == torch.float64
         tuned = self.pipeline.tuned_steps()
         for step in tuned:
             if obstacle := step.blend_obstacle():
@@ -58,6 +69,13 @@ class AugTune(Operator):
 
     def options(self) -> dict[str, object]:
         return super().options() | {"pipeline": self.pipeline}
+
+    def with_up(self, up: str) -> Self:
+        if up != self.up:
+            raise ValueError(
+                f"AugTune's classifier knows clouds with {self.up} up, and would misjudge those with {up} up"
+            )
+        return self
 
     def output_count(self, count: int) -> int:
         return self.pipeline.output_count(count)
@@ -71,7 +89,8 @@ class AugTune(Operator):
     def label_limits(self, count: int) -> tuple[int | None, int | None]:
         """The bounds on `target` and on `labels`, from a trial of the classifier on `count` points."""
         device = next(self.classifier.parameters(), torch.empty(0)).device
-        points, target = torch.ones(1, count, 3, device=device), torch.zeros(1, dtype=torch.int64, device=device)
+        points = torch.ones(1, count, 3, dtype=torch.float64 if self.wide else torch.float32, device=device)
+        target = torch.zeros(1, dtype=torch.int64, device=device)
         with evaluating(self.classifier), torch.no_grad():
             if self.segmentation:
                 return getattr(self.classifier, "categories", None), self.classifier(points, target).size(-1)
@@ -84,60 +103,72 @@ class AugTune(Operator):
         _, radius, centre = unit_sphere(augmented)
         return scale_shift(unit_sphere(points)[0], radius, centre)
 
-    def _log_confidence(self, cloud: Cloud, versions: list[Tensor]) -> Tensor:
+    def _log_confidence(self, subject: _Subject, versions: list[Tensor]) -> Tensor:
         """float64 [V, B] for V versions of the cloud's points."""
-        target, labels, count = cloud.target, cloud.labels, len(versions)
+        target, labels, count, view = subject.cloud.target, subject.cloud.labels, len(versions), subject.view
         if target is None or target.is_floating_point():
             raise ValueError("AugTune needs a Cloud with integer `target`, the class of each cloud")
-        points, truth = torch.cat(versions).float(), target.long().repeat(count)
+        if view is not None:
+            versions = [scale_shift(version, view[0], view[1]) for version in versions]
+        points, truth = (
+            torch.cat(versions).to(torch.float64 if self.wide else torch.float32),
+            target.long().repeat(count),
+        )
         if self.segmentation:
             if labels is None:
                 raise ValueError("AugTune for segmentation needs a Cloud with `labels`")
             logits, truth = self.classifier(points, truth), labels.long().repeat(count, 1)
         else:
             logits, truth = self.classifier(points).unsqueeze(1), truth.unsqueeze(1)
-        chances = logits.double().softmax(2).gather(2, truth.unsqueeze(2))
-        return chances.mean([1, 2]).clamp(min=1e-300).log().reshape(count, -1)
+        if not torch.jit.is_scripting():
+            _check_range(truth, logits.size(2), self.segmentation)
+        # A sum over the labelled points will do for their mean, as only ratios within a cloud are used.
+        chances = logits.double().softmax(2).gather(2, truth.clamp(min=0).unsqueeze(2))[:, :, 0] * (truth >= 0)
+        return chances.sum(1).clamp(min=1e-300).log().reshape(count, -1)
 
-    def _estimate(self, cloud: Cloud, augmented: Tensor) -> Tensor:
-        original = cloud.points
-        before, after = self._log_confidence(cloud, [original, augmented]).unbind(0)
+    def _estimate(self, subject: _Subject, augmented: Tensor) -> Tensor:
+        original = subject.cloud.points
+        before, after = self._log_confidence(subject, [original, augmented]).unbind(0)
         # In ratios to c(P), so that tiny confidences give no 0/0.
         ratio = (after - before).clamp(max=0.0).exp()
         wanted = ratio.clamp(min=1 - self.difficulty)
         alpha = (wanted - ratio) / (1 - ratio).clamp(min=1e-12)
         if self.estimator == "grid":
-            return self._search_grid(cloud, augmented, ratio, wanted, before)
+            return self._search_grid(subject, augmented, ratio, wanted, before)
         if self.estimator == "gradient":
-            return self._descend(cloud, augmented, alpha, wanted, before)
+            return self._descend(subject, augmented, alpha, wanted, before)
         return alpha
 
-    def _search_grid(self, cloud: Cloud, augmented: Tensor, ratio: Tensor, wanted: Tensor, before: Tensor) -> Tensor:
-        blends = [self._blend(cloud.points, augmented, torch.full_like(ratio, tenth / 10)) for tenth in range(1, 11)]
+    def _search_grid(
+        self, subject: _Subject, augmented: Tensor, ratio: Tensor, wanted: Tensor, before: Tensor
+    ) -> Tensor:
+        blends = [
+            self._blend(subject.cloud.points, augmented, torch.full_like(ratio, tenth / 10)) for tenth in range(1, 11)
+        ]
         if torch.jit.is_scripting() or _exporting():  # one copy of the classifier in the graph
-            scores = self._log_confidence(cloud, blends)
+            scores = self._log_confidence(subject, blends)
         else:  # a tenth of the memory
-            scores = torch.cat([self._log_confidence(cloud, [blend]) for blend in blends])
+            scores = torch.cat([self._log_confidence(subject, [blend]) for blend in blends])
         errors = (torch.cat([ratio.unsqueeze(0), (scores - before).exp()]) - wanted).abs()
         return errors.argmin(0).double() / 10
 
     @torch.jit.unused
-    def _descend(self, cloud: Cloud, augmented: Tensor, alpha: Tensor, wanted: Tensor, before: Tensor) -> Tensor:
+    def _descend(self, subject: _Subject, augmented: Tensor, alpha: Tensor, wanted: Tensor, before: Tensor) -> Tensor:
         best, least, needed = alpha, torch.full_like(alpha, torch.inf), alpha > 0
         for step in range(_DESCENT_STEPS):
             with torch.enable_grad():
                 alpha = alpha.detach().requires_grad_()
-                score = self._log_confidence(cloud, [self._blend(cloud.points, augmented, alpha)])[0]
+                score = self._log_confidence(subject, [self._blend(subject.cloud.points, augmented, alpha)])[0]
                 error = ((score - before).exp() - wanted).square()
                 (slope,) = torch.autograd.grad(error.sum(), alpha)
             best, least = torch.where(error < least, alpha, best), torch.minimum(error, least)
-            alpha = (alpha - slope / (1 + step / 2)).clamp(0, 1)
+            alpha = (alpha - 0.25 * 0.65**step * slope.sign()).clamp(0, 1)  # the slope's size varies too much to use
         return best * needed
 
     @torch.jit.unused
-    def _estimate_untouched(self, cloud: Cloud, augmented: Tensor) -> Tensor:
+    def _estimate_untouched(self, subject: _Subject, augmented: Tensor) -> Tensor:
         with evaluating(self.classifier), torch.no_grad():
-            return self._estimate(cloud, augmented)
+            return self._estimate(subject, augmented)
 
     def forward_with_extras(self, cloud: Cloud, seeds: Tensor) -> tuple[Cloud, list[Tensor]]:
         """The result, and [alpha]. At alpha = 0 the result is the pipeline's own for these seeds."""
@@ -145,7 +176,11 @@ class AugTune(Operator):
             raise ValueError("AugTune cannot carry normals through its blend; leave them out")
         cloud, frame = self.pipeline.enter(cloud)
         augmented = self.pipeline.run(cloud, seeds, 0, self.tuned).points
-        fixed = moved(cloud, cloud.points.detach(), None)
+        view = None if self.normalize else frame
+        if self.normalize and frame is None:
+            _, radius, centre = unit_sphere(cloud.points.detach())
+            view = (1 / radius.clamp(min=1e-30), -centre / radius.clamp(min=1e-30))
+        fixed = _Subject(moved(cloud, cloud.points.detach(), None), view)
         if torch.jit.is_scripting() or _exporting():  # an export holds a copy in eval mode
             alpha = self._estimate(fixed, augmented.detach()).detach()
         else:
@@ -161,3 +196,10 @@ class AugTune(Operator):
 @torch.jit.unused
 def _exporting() -> bool:
     return torch.compiler.is_exporting()
+
+
+@torch.jit.unused
+def _check_range(truth: Tensor, count: int, segmentation: bool) -> None:
+    name, lowest = ("labels", -1) if segmentation else ("target", 0)
+    if not is_recording() and truth.is_cpu and not lowest <= truth.min() <= truth.max() < count:
+        raise ValueError(f"{name} must be from {lowest} to {count - 1}, the classifier's last class")

@@ -34,7 +34,8 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
     if bare and not compact:
         return _like(data, forward(Cloud(points), seeds).points, lone)
 
-    if given.index is None:
+    own_index = given.index
+    if own_index is None or compact:
         given = given._replace(index=_row_numbers(points, lone))
     normals, *others = (None if field is None else batch_of(field, lone) for field in given[1:])
     fields = [None if normals is None else _vectors("normals", normals, lone), *others]
@@ -43,6 +44,8 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
     cloud = forward(Cloud(points, *fields), seeds)
     if compact:
         cloud = gathered(cloud, _same_kind(points, _first_copies(cloud)))
+        if own_index is not None:
+            cloud = cloud._replace(index=_same_kind(points, np.append(_array(own_index), -1)[_array(cloud.index)]))
     if bare:
         return _like(data, cloud.points, lone)
     models = (data.points if field is None else field for field in data)
@@ -55,6 +58,8 @@ def _check_shapes(cloud: Cloud, bare: bool) -> None:
     shapes: dict[str, tuple[int, ...]] = {}
     for name, field in zip(Cloud._fields, cloud[:1] if bare else cloud, strict=False):
         if isinstance(field, np.ndarray | Tensor):
+            if isinstance(field, np.ndarray) and field.dtype.kind not in "fiub":
+                raise TypeError(f"{name} must hold real numbers, got {field.dtype}; gather other things by `index`")
             shapes[name] = field.shape
         elif name == "target" and np.isscalar(field):
             shapes[name] = ()

@@ -26,6 +26,8 @@ def _stated_up(steps: Iterable[Operator]) -> str:
 class _Container(Operator):
     def __init__(self, steps: tuple[Operator, ...], up: str | None, p: float) -> None:
         super().__init__(p=p)
+        if wrappers := [type(step).__name__ for step in steps if step.extra_names()]:
+            raise ValueError(f"{wrappers[0]} wraps a whole pipeline: put the other steps inside it, after `tuned`")
         self.up = up or _stated_up(steps)
         self.steps = nn.ModuleList(step.with_up(self.up) for step in steps)
 
@@ -87,6 +89,11 @@ class Compose(_Container, arrays=True):
         for step in self._operators():
             count = step.output_count(count)
         return count
+
+    def blend_obstacle(self) -> str | None:
+        if len(self.tuned_steps()) < len(self.steps):
+            return "a nested pipeline that tunes only some of its steps; list its steps in the outer one"
+        return super().blend_obstacle()
 
     def tuned_steps(self) -> list[Operator]:
         """The leading steps that AugTune blends."""

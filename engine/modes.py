@@ -12,8 +12,8 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     training = [module for module in model.modules() if module.training]
     try:
         for module in training:
-            module.__dict__["training"] = False
+            module.training = False
         yield
     finally:
         for module in training:
-            module.__dict__["training"] = True
+            module.training = True

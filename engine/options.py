@@ -74,9 +74,8 @@ def _parameters(init: Callable[..., None]) -> tuple[inspect.Signature, dict[str,
         hints = {}
     hints.pop("return", None)
     # Inside a tuple, a hint that has a configuration of its own, such as a dataclass, can take ours too.
-    adapters: dict[str, TypeAdapter[Any]] = {
-        name: TypeAdapter(types.GenericAlias(tuple, hint), config=_CONFIG) for name, hint in hints.items()
-    }
+    wrapped: dict[str, Any] = {name: types.GenericAlias(tuple, hint) for name, hint in hints.items()}
+    adapters = {name: TypeAdapter(hint, config=_CONFIG) for name, hint in wrapped.items()}
     return inspect.signature(init), hints, adapters
 
 

@@ -39,17 +39,20 @@ def save(pipeline: Operator, path: str | os.PathLike[str]) -> None:
     Raises:
         ValueError: if `load` could not give the same pipeline back.
     """
-    if not isinstance(pipeline, Compose):
-        raise ValueError(
-            f"a pipeline file holds a Compose, which has draws of its own: save Compose({type(pipeline).__name__}(...))"
-        )
-    document = to_document(pipeline)
-    if weights := pipeline.state_dict():
-        document["weights"] = {name: tensor.tolist() for name, tensor in weights.items()}
-    text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120)
+    text = yaml.safe_dump(with_weights(pipeline), sort_keys=False, default_flow_style=None, width=120)
     with atomic_write(Path(path), overwrite=True) as scratch:
         scratch.write_text(text, encoding="utf-8")
         from_document(parse_yaml(scratch))
+
+
+def with_weights(pipeline: Operator) -> dict[str, Any]:
+    """All that a pipeline's file holds, as plain data."""
+    if not isinstance(pipeline, Compose):
+        raise ValueError(
+            f"a saved pipeline is a Compose, which has draws of its own: use Compose({type(pipeline).__name__}(...))"
+        )
+    weights = {name: tensor.tolist() for name, tensor in pipeline.state_dict().items()}
+    return to_document(pipeline) | ({"weights": weights} if weights else {})
 
 
 def names_a_run(source: str | os.PathLike[str]) -> bool:
@@ -86,8 +89,8 @@ def to_document(pipeline: Operator, *, strict: bool = True) -> dict[str, Any]:
     """`pipeline` as plain data. Unless `strict`, an option that is not plain data is described instead."""
     if isinstance(pipeline, Compose):
         return {"version": VERSION, **_options_of(pipeline, strict)}
-    inner = getattr(pipeline, "pipeline", None)  # AugTune works in the frame of the pipeline that it tunes
-    frame = inner.frame if isinstance(inner, Compose) else "world"
+    inner = getattr(pipeline, "pipeline", None)  # AugTune keeps its frame, if the classifier's view is the same
+    frame = inner.frame if isinstance(inner, Compose) and getattr(pipeline, "normalize", False) else "world"
     return {"version": VERSION, "frame": frame, "up": pipeline.up, "operator": _plain(pipeline, "", strict)}
 
 
@@ -106,6 +109,7 @@ def from_document(document: Any) -> Compose:
             raise ValueError(f"unknown key {key!r}: {nearest(key, keys)}")
     weights = options.pop("weights", None)
     with torch.random.fork_rng([]):  # a learned operator draws its first weights
+        torch.default_generator.manual_seed(0)
         pipeline = _build(Compose, options, "")
     assert isinstance(pipeline, Compose)
     if weights is not None:

@@ -38,9 +38,9 @@ def check_inputs(signature: Signature, inputs: Mapping[str, NDArray[Any]]) -> No
     check_field_shapes(points.shape, {name: inputs[name].shape for name in signature.fields if name in specs})
     if points.shape[1] < signature.min_points:
         raise ValueError(f"points must have at least {signature.min_points} points a cloud, got {points.shape[1]}")
-    for name, limit in (("target", signature.classes), ("labels", signature.parts)):
-        if limit is not None and not 0 <= inputs[name].min() <= inputs[name].max() < limit:
-            raise ValueError(f"{name} must be from 0 to {limit - 1}, the classifier's last class")
+    for name, lowest, limit in (("target", 0, signature.classes), ("labels", -1, signature.parts)):
+        if limit is not None and not lowest <= inputs[name].min() <= inputs[name].max() < limit:
+            raise ValueError(f"{name} must be from {lowest} to {limit - 1}, the classifier's last class")
     for name in ("points", "normals"):
         if name in inputs:
             check_values(name, inputs[name])

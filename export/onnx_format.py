@@ -47,15 +47,16 @@ def _guard_shapes(graph: ir.Graph, signature: Signature) -> None:
     """Makes an input that does not fit `points` an error that names it. ONNX would broadcast some."""
     points, *others = graph.inputs
     for value in others:
-        shape = signature.inputs[str(value.name)].shape
-        shared = min(len(shape), 2)
-        leading = ir.node("Shape", [points], {"end": shared}, outputs=[ir.Value(name=f"{value.name}_leading")])
-        rest = ir.node("Shape", [value], {"start": shared}, outputs=[ir.Value(name=f"{value.name}_rest")])
-        sizes = [leading.outputs[0], rest.outputs[0]]
-        wanted = ir.node("Concat", sizes, {"axis": 0}, outputs=[ir.Value(name=f"{value.name}_wanted")])
-        guard = _reshape_before_use(value, wanted.outputs[0], f"{value.name}_must_match_points")
-        rest.replace_input_with(0, value)
-        graph.insert_before(graph[0], [leading, rest, wanted, guard])
+        # One guard for B, and one for B and N: together they also catch axes that are swapped.
+        for shared in range(1, min(len(signature.inputs[str(value.name)].shape), 2) + 1):
+            name = f"{value.name}_must_match_points_on_axis_{shared - 1}"
+            leading = ir.node("Shape", [points], {"end": shared}, outputs=[ir.Value(name=f"{name}_leading")])
+            rest = ir.node("Shape", [value], {"start": shared}, outputs=[ir.Value(name=f"{name}_rest")])
+            sizes = [leading.outputs[0], rest.outputs[0]]
+            wanted = ir.node("Concat", sizes, {"axis": 0}, outputs=[ir.Value(name=f"{name}_wanted")])
+            guard = _reshape_before_use(value, wanted.outputs[0], name)
+            rest.replace_input_with(0, value)
+            graph.insert_before(graph[0], [leading, rest, wanted, guard])
 
 
 def _exact_scalar(

@@ -68,7 +68,7 @@ class Signature:
         if record.get("version") != VERSION:
             raise ValueError(f"{path} has format version {record.get('version')}, but this pointmorph reads {VERSION}")
         del record["version"]
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in record.items()})
+        return cls(**record | {key: tuple(record[key]) for key in ("fields", "extras")})
 
 
 def ordered_fields(fields: str | Iterable[str]) -> tuple[str, ...]:

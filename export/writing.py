@@ -73,13 +73,12 @@ def export_graph(
 
 def _signature(operator: Operator, fields: tuple[str, ...], dtype: str, min_points: int) -> Signature:
     classes = parts = None
-    for module in operator.modules():
-        if isinstance(module, AugTune):
-            if module.estimator == "gradient":
-                raise ValueError('AugTune\'s "gradient" estimator does not export; use "linear" or "grid"')
-            if "normals" in fields:
-                raise ValueError("AugTune cannot carry normals through its blend; leave that field out")
-            classes, parts = module.label_limits(max(min_points, 64))
+    if isinstance(operator, AugTune):
+        if operator.estimator == "gradient":
+            raise ValueError('AugTune\'s "gradient" estimator does not export; use "linear" or "grid"')
+        if "normals" in fields:
+            raise ValueError("AugTune cannot carry normals through its blend; leave that field out")
+        classes, parts = operator.label_limits(max(min_points, 64))
     fields = ordered_fields([*fields, *operator.required_fields()])
     document = to_document(operator, strict=False)
     return Signature(document, fields, dtype, operator.extra_names(), min_points, classes, parts)

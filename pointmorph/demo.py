@@ -17,7 +17,7 @@ from .export.signature import SUFFIXES
 from .export.writing import export_graph
 from .preview import save_preview
 from .server.serving import serving
-from .training.folder import METRICS
+from .training.folder import METRICS, SEARCH
 from .training.loop import train
 
 _HIDDEN_DEGREES = 50
@@ -58,12 +58,10 @@ def _learn_a_pose(run: Path) -> None:
     settings |= {"mismatch": {"degrees": _HIDDEN_DEGREES}, "quiet": True, "overwrite": True}
     plain = train(run.with_name("plain"), method="none", **settings)
     learned = train(run, method="adapc", adapc={"search": 0.7}, **settings)
-    for record in map(json.loads, (run / METRICS).read_text(encoding="utf-8").splitlines()[:14:2]):
+    for record in map(json.loads, (run / SEARCH / METRICS).read_text(encoding="utf-8").splitlines()[::2]):
         mean, std = (np.degrees(record["learned"]["angle"][key]) for key in ("mean", "std"))
         print(f"  epoch {record['epoch']:>2}: it turns shapes by {mean:5.1f}° ± {std:4.1f}°")
-    print(
-        f"Test accuracy: {plain['accuracy']:.0%} without it, {learned['accuracy']:.0%} with it. See {run / 'learned.png'}"
-    )
+    print(f"Test accuracy: {plain['accuracy']:.0%} plain, {learned['accuracy']:.0%} with it. See {run / 'learned.png'}")
 
 
 def run_demo(folder: Path) -> None:

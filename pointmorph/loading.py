@@ -4,35 +4,46 @@ import os
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from .engine import pipeline_file, runs
 from .engine.operator import Operator
+from .engine.operators.augmentors import Augmentor
 from .export import writing
 
 Source = str | os.PathLike[str]
 
 
-def load(source: Source, *, up: str | None = None) -> Operator:
+def load(
+    source: Source, *, up: str | None = None, drop: float | None = None, model: nn.Module | None = None
+) -> Operator:
     """A preset by its name, the pipeline in a YAML file, or the one that a training run ended with.
 
     An AdaPC run gives its learned augmentor, and an AugTune run its pipeline tuned by the frozen classifier.
-    `up` overrides the vertical axis.
-    """
-    if not pipeline_file.names_a_run(source) or runs.read_weights(Path(source), "pipeline.")[0]["method"] != "augtune":
-        return pipeline_file.load(source, up=up)
-    from .training.evaluation import load_tuner
 
-    tuner = load_tuner(Path(source))
-    if up not in (None, tuner.up):
-        raise ValueError(
-            f"the classifier in {source} was trained with {tuner.up} up, so up={up!r} would misjudge every cloud"
-        )
-    return tuner
+    Args:
+        up: overrides the vertical axis.
+        drop: overrides the probability with which a learned augmentor skips each of its operations.
+        model: for an AugTune run that trained a module of your own, one like it.
+    """
+    pipeline: Operator
+    if pipeline_file.names_a_run(source) and runs.read_weights(Path(source), "pipeline.")[0]["method"] == "augtune":
+        from .training.evaluation import load_tuner
+
+        pipeline = load_tuner(Path(source), model)
+    else:
+        pipeline = pipeline_file.load(source)
+    if drop is not None:
+        places = [(name, module) for name, module in pipeline.named_modules() if isinstance(module, Augmentor)]
+        if not places:
+            raise ValueError(f"drop applies to a learned augmentor, and {source} has none")
+        for name, augmentor in places:
+            pipeline.set_submodule(name, augmentor.with_drop(drop))
+    return pipeline if up is None else pipeline.with_up(up)
 
 
 def export_graph(pipeline: Operator | Source, path: Source, **options: Any) -> Path:
-    if not isinstance(pipeline, Operator):
-        pipeline = load(pipeline, up=options.pop("up", None))
-    return writing.export_graph(pipeline, path, **options)
+    return writing.export_graph(pipeline if isinstance(pipeline, Operator) else load(pipeline), path, **options)
 
 
 export_graph.__doc__ = writing.export_graph.__doc__

@@ -19,6 +19,11 @@ def real_data():
     return Path(os.environ["POINTMORPH_DATA"])
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def two_threads():
     torch.set_num_threads(2)

@@ -1,6 +1,6 @@
 """AdaPC's outer step: the augmentor descends the validation loss of a classifier that is one step further on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from .distributed import average
 from .objective import Network, Objective, cloud_losses
 from .optimizers import load_optimizer_tensors, optimizer_tensors
 
-Weights = dict[str, Tensor]
+Weights = Mapping[str, Tensor]
 
 
 def gradient(loss: Tensor, weights: Weights, *, create_graph: bool = False) -> Weights:
@@ -127,8 +127,8 @@ class Bilevel:
         self.optimizer.step()
         self.optimizer.zero_grad()
 
-    def state_dict(self) -> Weights:
+    def state_dict(self) -> dict[str, Tensor]:
         return optimizer_tensors(self.optimizer)
 
-    def load_state_dict(self, tensors: Weights) -> None:
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
         load_optimizer_tensors(self.optimizer, tensors)

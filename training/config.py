@@ -11,7 +11,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ..engine.files.strict_yaml import parse_yaml
 from ..engine.options import Axis, Count, Factors, NonNegative, Positive, Probability, nearest
+from ..engine.presets import preset_names
 from .recipes import find_config
+
+BUILT_IN = "shapes"
 
 Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -42,8 +45,9 @@ class AdaPCConfig(_Section):
     learning_rate: Positive | None = None
     regularizer: NonNegative = 0
     split: Annotated[float, Field(gt=0, lt=1)] = 0.1
-    search: Fraction = 0.3
-    search_fraction: Fraction | None = None
+    search: Fraction = 0.25
+    search_fraction: Fraction = 1
+    retrain: bool = True
 
     @property
     def matching(self) -> bool:
@@ -53,6 +57,8 @@ class AdaPCConfig(_Section):
     def _check(self) -> Self:
         if self.matching and self.augmentor != "gaussian":
             raise ValueError("hypergradient: matching needs augmentor: gaussian")
+        if self.search_fraction < 1 and not self.retrain:
+            raise ValueError("search_fraction needs retrain: true, as the search sees only that share of the data")
         return self
 
 
@@ -73,7 +79,7 @@ class Config(_Section):
 
     model: Literal["pointnet", "pointnet-small", "pointnet++", "dgcnn", "custom"] = "pointnet"
     method: Literal["none", "fixed", "augtune", "adapc"] = "fixed"
-    pipeline: Location | None = None
+    pipeline: Location | dict[str, Any] | None = None
     augtune: AugTuneConfig = AugTuneConfig()
     adapc: AdaPCConfig = AdaPCConfig()
 
@@ -91,6 +97,10 @@ class Config(_Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     amp: bool = False
+
+    @property
+    def search_epochs(self) -> int:
+        return max(1, round(self.adapc.search * self.epochs))
 
     @property
     def segmentation(self) -> bool:
@@ -143,10 +153,9 @@ def make_config(settings: Mapping[str, Any]) -> Config:
         config = Config.model_validate(settings)
     except ValidationError as error:
         raise ValueError(_explain(error)) from None
-    paths = {key: getattr(config, key) for key in ("data", "validation", "pipeline")}
-    return config.model_copy(
-        update={key: str(Path(at).resolve()) for key, at in paths.items() if at and Path(at).exists()}
-    )
+    names = {"data": [BUILT_IN], "validation": [BUILT_IN], "pipeline": preset_names()}  # these win over a folder's
+    paths = {key: at for key in names if isinstance(at := getattr(config, key), str) and at not in names[key]}
+    return config.model_copy(update={key: str(Path(at).resolve()) for key, at in paths.items()})
 
 
 def _explain(error: ValidationError) -> str:

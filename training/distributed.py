@@ -47,6 +47,12 @@ def average(tensors: Sequence[Tensor]) -> None:
             tensor.copy_(mean.view_as(tensor))
 
 
+def broadcast(tensors: Sequence[Tensor]) -> None:
+    """Gives every process the first one's `tensors`."""
+    for tensor in tensors if world()[1] > 1 else ():
+        dist.broadcast(tensor, 0)
+
+
 def barrier() -> None:
     if world()[1] > 1:
         dist.barrier()

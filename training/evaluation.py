@@ -12,9 +12,11 @@ from ..engine.augtune import AugTune
 from ..engine.pipeline_file import from_document
 from .backbones import make_backbone
 from .config import Config, make_config, merged
-from .data.task import Task, load_task
+from .data.dataset import Split
+from .data.task import load_test
 from .distributed import choose_device
 from .folder import in_group, stored_settings
+from .methods import make_tuner
 from .metrics import measure
 from .objective import Network
 
@@ -46,23 +48,15 @@ def load_tuner(folder: Path, model: nn.Module | None = None) -> AugTune:
     config = make_config(stored_settings(folder))
     model, record, weights = _chosen_model(folder, config, model)
     pipeline = from_document(record["pipeline"] | {"weights": weights})
-    return AugTune(
-        pipeline, model.requires_grad_(False), segmentation=config.segmentation, **config.augtune.model_dump()
-    )
+    return make_tuner(config, pipeline, model.requires_grad_(False))
 
 
 def score_run(
-    folder: Path, config: Config, task: Task, device: torch.device, model: nn.Module | None
+    folder: Path, config: Config, test: Split, device: torch.device, model: nn.Module | None
 ) -> dict[str, float]:
     model, record, _ = _chosen_model(folder, config, model)
-    if record["classes"] != task.classes:
-        raise ValueError(f"{folder} was trained on other classes than those of {config.data}")
-    if not len(task.test):
-        raise ValueError(f"{config.data} has no shapes to test on")
-    scores = measure(
-        Network(model).to(device), task.mismatched(task.test), record["class_parts"], config.batch_size, device
-    )
-    return {"epoch": record["epoch"], "shapes": len(task.test)} | scores
+    scores = measure(Network(model).to(device), test, record["class_parts"], config.batch_size, device)
+    return {"epoch": record["epoch"], "shapes": len(test)} | scores
 
 
 def evaluate(run: str | os.PathLike[str], *, model: nn.Module | None = None, **settings: Any) -> dict[str, float]:
@@ -70,9 +64,15 @@ def evaluate(run: str | os.PathLike[str], *, model: nn.Module | None = None, **s
 
     Args:
         model: a module like the one that was trained, if that was your own.
-        settings: any of `data`, `points`, `up`, `mismatch`, `batch_size` and `device`, to test otherwise.
+        settings: any of `data`, `points`, `up`, `mismatch`, `batch_size` and `device`, to test otherwise. Other
+            `data` is matched by class name, and all of it is scored if it has no test set.
     """
     if unknown := set(settings) - set(_ABOUT_THE_TEST):
         raise ValueError(f"evaluate has no setting {min(unknown)!r}; it takes {', '.join(_ABOUT_THE_TEST)}")
-    config = make_config(merged(stored_settings(Path(run)) | {"device": "auto", "validation": None}, settings))
-    return score_run(Path(run), config, load_task(config), choose_device(config.device), model)
+    run = Path(run)
+    stored = stored_settings(run)
+    config = make_config(merged(stored | {"device": "auto"}, settings))
+    if other_data := config.data != stored["data"]:
+        config = config.model_copy(update={"up": settings.get("up"), "validation": None})
+    test = load_test(config, runs.read_weights(run, "pipeline.")[0], other_data)
+    return score_run(run, config, test, choose_device(config.device), model)

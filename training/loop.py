@@ -2,23 +2,26 @@
 
 import json
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 from torch import nn
 
 from ..engine import runs
-from ..engine.pipeline_file import to_document
+from ..engine.operator import Operator
+from ..engine.pipeline_file import to_document, with_weights
 from . import folder as files
 from .config import Config, make_config, merged, read_settings
-from .data.task import load_task
+from .data.dataset import subset
+from .data.task import Task, load_task
 from .distributed import barrier, choose_device, process_group, world
 from .evaluation import score_run
 from .plots import save_plots
@@ -41,37 +44,75 @@ def train(
         resume: continue the run in `out`, if there is one, with its own settings.
         overwrite: replace the run in `out`.
         quiet: show no progress.
-        settings: as in docs/training.md; they override `config`. `model` may also be a module of your own.
+        settings: as in docs/training.md; they override `config`. `model` may also be a module of your own,
+            and `pipeline` a Compose.
     """
     out = Path(out)
     model = settings.get("model") if isinstance(settings.get("model"), nn.Module) else None
     settings = merged(
         read_settings(config) if config else {}, settings | ({} if model is None else {"model": "custom"})
     )
+    if isinstance(settings.get("pipeline"), Operator):
+        settings["pipeline"] = with_weights(settings["pipeline"])
     checked = make_config(merged(files.stored_settings(out), settings) if resume and runs.is_run(out) else settings)
     if checked.model == "custom" and model is None:
         raise ValueError("this run trains a module of your own: pass it as `model`")
     device = choose_device(checked.device)
     with process_group(device), torch.random.fork_rng([device] if device.type == "cuda" else []):
         files.check_usable(out, checked, resume=resume, overwrite=overwrite)
-        return _run(out, checked, device, model, overwrite, quiet or world()[0] > 0)
+        console = Console(stderr=True, quiet=quiet or world()[0] > 0, markup=False, highlight=False, soft_wrap=True)
+        return _run(out, checked, device, model, overwrite, console)
 
 
 def _run(
-    out: Path, config: Config, device: torch.device, model: nn.Module | None, overwrite: bool, quiet: bool
+    out: Path, config: Config, device: torch.device, model: nn.Module | None, overwrite: bool, console: Console
 ) -> dict[str, float]:
-    task, leader = load_task(config), world()[0] == 0
-    trainer = Trainer(config, task, device, model)  # bad data or settings fail here, before anything is written
+    task, search = load_task(config), []
+    console.print(task.summary())
+    retrains = config.method == "adapc" and config.adapc.retrain
+    # Bad data or settings fail here, before anything is written.
+    trainer = Trainer(*(_search_of(config, task) if retrains else (config, task)), device, model)
+    _begin(out, config, overwrite)
+    if retrains:
+        start = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
+        console.print("Learning the augmentor")
+        _begin(out / files.SEARCH, trainer.config, False)
+        search = _fit(out / files.SEARCH, trainer, console)
+        console.print("Training afresh with it")
+        trainer.model.load_state_dict(start)
+        frozen = config.model_copy(update={"method": "fixed", "pipeline": str(out / files.SEARCH)})
+        trainer = Trainer(frozen, task, device, trainer.model)
+    history = _fit(out, trainer, console)
+
+    results = score_run(out, config, task.mismatched(task.test), device, trainer.model)
+    if world()[0] == 0:
+        save_plots(out, history, search or history, config.mismatch)
+        files.write_text(out / files.RESULTS, json.dumps(results) + "\n")
     barrier()
-    if leader:
+    return results
+
+
+def _search_of(config: Config, task: Task) -> tuple[Config, Task]:
+    """The short run in which an augmentor is learned, before the model starts again with it frozen."""
+    own = config.adapc
+    rows = subset(task.train.target, own.search_fraction, None, np.random.default_rng(0))
+    changes = {"epochs": config.search_epochs, "adapc": {"retrain": False, "search": 1, "search_fraction": 1}}
+    return make_config(merged(config.model_dump(), changes)), replace(task, train=task.train[rows])
+
+
+def _begin(out: Path, config: Config, overwrite: bool) -> None:
+    barrier()
+    if world()[0] == 0:
         files.begin(out, config, overwrite=overwrite)
     barrier()
-    if config.method == "adapc" and config.adapc.search_fraction:
-        trainer = _after_search(out, trainer, model, quiet)
 
+
+def _fit(out: Path, trainer: Trainer, console: Console) -> list[dict[str, Any]]:
+    """Runs the epochs that the checkpoint in `out` lacks, and returns the records of all of them."""
+    config, task, leader = trainer.config, trainer.task, world()[0] == 0
+    about: dict[str, Any] = {"method": config.method, "classes": task.classes, "class_parts": task.class_parts}
+    about |= {"up": task.up, "data": task.fingerprint, "pipeline": to_document(trainer.method.pipeline, strict=False)}
     history: list[dict[str, Any]] = []
-    about = {"method": trainer.config.method, "classes": task.classes, "class_parts": task.class_parts}
-    about |= {"shapes": len(task.train), "pipeline": to_document(trainer.method.pipeline, strict=False)}
     if (out / files.CHECKPOINT).is_file():
         record, tensors = runs.read_tensors(out / files.CHECKPOINT)
         if changed := [key for key, value in about.items() if record[key] != value]:
@@ -79,44 +120,19 @@ def _run(
         history = record["history"]
         trainer.load_state(tensors)
 
-    with (
-        _progress(config.epochs, quiet) as (advance, show),
-        closing(files.open_events(out, history)) if leader else nullcontext() as events,
-    ):
+    events = closing(files.open_events(out, history)) if leader else nullcontext()
+    with events as writer, _progress(config.epochs, console) as advance:
         for epoch in range(len(history), config.epochs):
             start = time.perf_counter()
             history.append(trainer.run_epoch(epoch, advance) | {"seconds": time.perf_counter() - start})
             if leader:
                 _save_epoch(out, trainer, about, history)
-                files.log_epoch(events, history[-1])
-            show(history[-1])
-
-    barrier()
-    results = score_run(out, config, task, device, trainer.model)
+                files.log_epoch(writer, history[-1])
+            console.print(_line(history[-1], config.epochs))
     if leader:
-        files.write_history(out, history)
-        save_plots(out, history, config.mismatch)
-        files.write_text(out / files.RESULTS, json.dumps(results) + "\n")
+        files.write_history(out, history)  # a kill may have come just after the last checkpoint
     barrier()
-    return results
-
-
-def _after_search(out: Path, trainer: Trainer, model: nn.Module | None, quiet: bool) -> Trainer:
-    """Learns the augmentor on a fraction of the data, in a run of its own. Returns a fresh trainer that uses it."""
-    config, start = trainer.config, {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
-    changes = {
-        "fraction": config.fraction * (config.adapc.search_fraction or 1),
-        "adapc": {"search_fraction": None, "search": 1},
-    }
-    if config.per_class:
-        changes = changes | {
-            "fraction": config.fraction,
-            "per_class": max(2, round(config.per_class * (config.adapc.search_fraction or 1))),
-        }
-    _run(out / files.SEARCH, make_config(merged(config.model_dump(), changes)), trainer.device, model, False, quiet)
-    trainer.model.load_state_dict(start)
-    frozen = config.model_copy(update={"method": "fixed", "pipeline": str(out / files.SEARCH)})
-    return Trainer(frozen, trainer.task, trainer.device, trainer.model)
+    return history
 
 
 def _score(record: dict[str, Any]) -> tuple[float, int]:
@@ -134,19 +150,17 @@ def _save_epoch(out: Path, trainer: Trainer, about: dict[str, Any], history: lis
 
 
 @contextmanager
-def _progress(epochs: int, quiet: bool) -> Iterator[tuple[Callable[[float], None], Callable[[dict[str, Any]], None]]]:
-    """Yields a function that moves a bar, on a terminal, and one that prints an epoch's line."""
-    console = Console(stderr=True, quiet=quiet, highlight=False, soft_wrap=True)
+def _progress(epochs: int, console: Console) -> Iterator[Callable[[float], None]]:
+    """Yields a function that moves a bar, which only a terminal shows."""
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=quiet or not sys.stderr.isatty()) as bar:
+    with Progress(*columns, console=console, transient=True, disable=console.quiet or not console.is_terminal) as bar:
         task = bar.add_task("Training", total=epochs)
+        yield lambda done: bar.update(task, completed=done)
 
-        def show(record: dict[str, Any]) -> None:
-            values = {"loss": record["loss"]} | {
-                f"held-out {k}": v for k, v in record.get("holdout", {}).items() if k in ("accuracy", "miou")
-            }
-            values |= {"alpha": record["alpha"]} if "alpha" in record else {}
-            values |= {"angle": record["learned"]["angle"]["mean"]} if "angle" in record.get("learned", {}) else {}
-            console.print(f"epoch {record['epoch']}/{epochs}: " + ", ".join(f"{k} {v:.3f}" for k, v in values.items()))
 
-        yield (lambda done: bar.update(task, completed=done)), show
+def _line(record: dict[str, Any], epochs: int) -> str:
+    held = record.get("holdout", {})
+    values = {"loss": record["loss"], "held-out accuracy": held.get("accuracy"), "held-out mIoU": held.get("miou")}
+    values |= {"alpha": record.get("alpha"), "angle": record.get("learned", {}).get("angle", {}).get("mean")}
+    shown = ", ".join(f"{name} {value:.3f}" for name, value in values.items() if value is not None)
+    return f"epoch {record['epoch']}/{epochs}: {shown}"

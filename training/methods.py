@@ -1,6 +1,5 @@
 """The interchangeable ways of augmenting a training step."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..engine.cloud import Cloud
 from ..engine.compose import Compose
 from ..engine.operators import GaussianAugmentor, NeuralAugmentor, UniformAugmentor
 from ..engine.operators.augmentors import THETA_NAMES
-from ..engine.pipeline_file import load
+from ..engine.pipeline_file import from_document, load
 from ..engine.seeding import seeds
 from .bilevel import Bilevel
 from .config import Config
@@ -62,7 +61,8 @@ class Fixed(Method):
     def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         super().__init__(config, task, model, optimizer)
         default = "pointwolf-shapenetpart" if config.segmentation else "pointwolf-modelnet40"
-        self.pipeline = load(config.pipeline or default, up=task.up)
+        source = config.pipeline or default
+        self.pipeline = (from_document(source) if isinstance(source, dict) else load(source)).with_up(task.up)
 
     def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         with torch.no_grad():
@@ -74,7 +74,7 @@ class Tuned(Fixed):
 
     def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         super().__init__(config, task, model, optimizer)
-        self.tuner = AugTune(self.pipeline, model, segmentation=config.segmentation, **config.augtune.model_dump())
+        self.tuner = make_tuner(config, self.pipeline, model)
         self.alphas: list[Tensor] = []
 
     def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
@@ -102,7 +102,10 @@ class AdaPC(Method):
         self.device = next(model.parameters()).device
         kind = {"gaussian": GaussianAugmentor, "uniform": UniformAugmentor, "neural": NeuralAugmentor}[own.augmentor]
         spread = own.spread or (1.0 if own.matching else 0.2)
-        self.augmentor: Any = kind(own.operations, drop=own.drop, spread=spread).with_up(task.up).to(self.device)
+        augmentor: Any = (
+            kind(own.operations, drop=own.drop, spread=spread, learned_up=task.up).with_up(task.up).to(self.device)
+        )
+        self.augmentor = augmentor
         self.pipeline = Compose(self.augmentor, frame="object", up=task.up)  # type: ignore[arg-type]
         options: dict[str, Any] = own.model_dump(include={"learning_rate", "regularizer"}, exclude_none=True)
         self.outer: GradientMatching | Bilevel
@@ -114,7 +117,7 @@ class AdaPC(Method):
 
     def begin_epoch(self, epoch: int, rng: np.random.Generator) -> Array:
         train, given = self.task.train, self.task.validation
-        left = 1 - epoch / math.ceil(self.settings.search * self.config.epochs - 1e-9)
+        left = 1 - epoch / self.config.search_epochs
         self.searching, self.rng = left > 0, rng
         if not self.searching:
             return np.arange(len(train))
@@ -175,6 +178,10 @@ class AdaPC(Method):
 
 
 METHODS = {"none": Method, "fixed": Fixed, "augtune": Tuned, "adapc": AdaPC}
+
+
+def make_tuner(config: Config, pipeline: Compose, model: nn.Module) -> AugTune:
+    return AugTune(pipeline, model, segmentation=config.segmentation, normalize=True, **config.augtune.model_dump())
 
 
 def make_objective(config: Config) -> Objective:

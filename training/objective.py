@@ -1,6 +1,6 @@
 """One way to call any model, and the losses on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -37,9 +37,9 @@ class Network(nn.Module):
         """The trainable parameters."""
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
-    def at(self, weights: dict[str, Tensor]) -> Predict:
+    def at(self, weights: Mapping[str, Tensor]) -> Predict:
         """The network with other weights, and with copies of its buffers so that BatchNorm's stay as they are."""
-        tensors = weights | {name: buffer.clone() for name, buffer in self.named_buffers()}
+        tensors = dict(weights) | {name: buffer.clone() for name, buffer in self.named_buffers()}
         return lambda cloud: functional_call(self, tensors, (cloud,))
 
 

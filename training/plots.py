@@ -67,9 +67,13 @@ def _learned(history: History, mismatch: Mismatch) -> Figure:
     return figure
 
 
-def save_plots(folder: Path, history: History, mismatch: Mismatch) -> None:
-    last = history[-1]
-    figures = _curves(history), "alpha" in last and _alpha(history), "learned" in last and _learned(history, mismatch)
+def save_plots(folder: Path, history: History, search: History, mismatch: Mismatch) -> None:
+    """`search` is the history in which an augmentor was learned, which may be `history` itself."""
+    figures = (
+        _curves(history),
+        "alpha" in history[-1] and _alpha(history),
+        "learned" in search[-1] and _learned(search, mismatch),
+    )
     for name, figure in zip(PLOTS, figures, strict=True):
         if figure:
             with atomic_write(folder / name, overwrite=True) as scratch:

@@ -55,7 +55,7 @@ class GradientMatching:
         model: nn.Module,
         augmentor: GaussianAugmentor,
         *,
-        learning_rate: float = 0.1,
+        learning_rate: float = 0.15,
         regularizer: float = 0.0,
     ) -> None:
         if not isinstance(augmentor, GaussianAugmentor):
@@ -110,10 +110,10 @@ class GradientMatching:
             average(sums)
             rate = self.learning_rate / sums[2].sqrt().clamp(min=1e-30) * (self.augmentor.units > 0)
             std = log_std.exp()
-            mean += self.pace * std * (rate * sums[0] - self.learning_rate * self.regularizer * std * pull)
+            mean.add_(self.pace * std * (rate * sums[0] - self.learning_rate * self.regularizer * std * pull))
             log_std.add_(rate * sums[1] - self.learning_rate * _NARROWING).clamp_(*_LOG_SPREADS)
 
-    def state_dict(self) -> Weights:
+    def state_dict(self) -> dict[str, Tensor]:
         return {
             f"{kind}.{name}": t
             for kind, tensors in (("gap", self.gap), ("power", self.power))

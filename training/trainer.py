@@ -13,7 +13,7 @@ from .backbones import make_backbone
 from .config import Config
 from .data.dataset import Array
 from .data.task import Task, as_cloud
-from .distributed import average, world
+from .distributed import average, broadcast, world
 from .folder import in_group
 from .methods import METHODS, make_objective
 from .metrics import measure
@@ -37,17 +37,16 @@ class Trainer:
         self.model = (make_backbone(config.model, len(task.classes), task.parts) if model is None else model).to(device)
         self.network, self.objective = Network(self.model), make_objective(config)
         self.weights = list(self.network.weights().values())
-        with torch.no_grad():
-            average(self.weights if model is not None else [])  # each process made its own
+        broadcast(list(self.model.state_dict().values()))  # each process may have made its own
         self.optimizer = make_optimizer(config, self.weights)
         self.method = METHODS[config.method](config, task, self.model, self.optimizer)
         self.method.pipeline.to(device)
+        if len(self.begin_epoch(0)[0]) < 2 * self.processes:
+            raise ValueError(f"{len(task.train)} training shapes are too few to fill a batch")
 
     def batches(self, rows: Array, epoch_seed: int) -> Iterator[tuple[Cloud, Cloud, Tensor]]:
         """This process's share of each full batch of `rows`: the clouds, the prepared clouds, and their seeds."""
         size = min(self.config.batch_size, len(rows)) // self.processes
-        if size < 2:
-            raise ValueError(f"{len(rows)} training shapes are too few to fill a batch")
         rows = rows[: len(rows) - len(rows) % (size * self.processes)][self.rank :: self.processes]
         row_seeds = torch.from_numpy(seeds(epoch_seed, len(self.task.train))[rows]).to(self.device)
         stride = size * max(1, _POINTS_AT_ONCE // (size * self.config.points))

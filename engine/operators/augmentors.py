@@ -5,7 +5,7 @@ axis in radians, three log-scales and three shifts. Zero is the identity, and sc
 """
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import torch
 from pydantic import Field
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ..cloud import Cloud, moved
 from ..operator import Operator
-from ..options import Probability
+from ..options import Axis, Probability
 from ..primitives import choice, choice_table, normal, rotation, scale_shift, uniform
 from .linear import mapped
 
@@ -37,6 +37,7 @@ class Augmentor(Operator):
         operations: which of scale, translation, rotation and jitter are learned. The others are left out.
         drop: the probability that each operation is skipped for a cloud.
         spread: how wide the draws start, as a multiple of 1 radian, 0.2 in log-scale and 0.05 in shift.
+        learned_up: the vertical axis of the data that it learns on. For other data, theta's axes roll round.
     """
 
     units: Tensor
@@ -44,8 +45,17 @@ class Augmentor(Operator):
     standard: Tensor
     axes: Tensor
 
-    def __init__(self, operations: Operations = "STR", *, drop: Probability = 0.0, spread: Spread = 0.1) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        operations: Operations = "STR",
+        *,
+        drop: Probability = 0.0,
+        spread: Spread = 0.1,
+        learned_up: Axis = "y",
+        p: Probability = 1.0,
+    ) -> None:
+        super().__init__(p=p)
+        self.learned_up = learned_up
         self.jitters = "J" in operations
         cases = [{letter for bit, letter in enumerate("STRJ") if case >> bit & 1} for case in range(16)]
         weights = [(1 - drop) ** len(case) * drop ** (4 - len(case)) for case in cases]
@@ -57,6 +67,13 @@ class Augmentor(Operator):
         self.register_constant("standard", [1, 1e30])
         self.register_constant("axes", torch.eye(3))
         self._initialize(spread)
+
+    def with_drop(self, drop: float) -> Self:
+        """This augmentor, sharing its weights, with another probability of skipping each operation."""
+        with torch.random.fork_rng([]):
+            twin = type(self)(**self.options() | {"drop": drop}).to(self.units.device)
+        twin._parameters = self._parameters
+        return twin.with_up(self.up)
 
     def _initialize(self, spread: float) -> None:
         raise NotImplementedError
@@ -90,7 +107,14 @@ class Augmentor(Operator):
         if self.jitters:
             noise = params.jitter + offset.unsqueeze(2)
             cloud = moved(cloud, cloud.points + noise.to(cloud.points.dtype), cloud.normals)
-        degrees = angle * (180 / math.pi) * self.axes["xyz".index(self.up)]
+        up = "xyz".index(self.up)
+        turn = (up - "xyz".index(self.learned_up)) % 3
+        if turn != 0:
+            log_scale, shift = (
+                log_scale.repeat(1, 2)[:, 3 - turn : 6 - turn],
+                shift.repeat(1, 2)[:, 3 - turn : 6 - turn],
+            )
+        degrees = angle * (180 / math.pi) * self.axes[up]
         cloud = mapped(cloud, rotation(degrees) * log_scale.exp().unsqueeze(1))
         return moved(cloud, scale_shift(cloud.points, None, shift), cloud.normals)
 

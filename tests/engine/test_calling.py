@@ -78,6 +78,8 @@ def test_compact_removes_the_repeats():
     full, compact = (pipeline(pm.Cloud(POINTS[0]), seed=1, compact=flag) for flag in (False, True))
     np.testing.assert_array_equal(compact.points, np.delete(full.points, np.s_[30:60], 0))
     np.testing.assert_array_equal(pipeline(POINTS[0], seed=1, compact=True), compact.points)
+    named = pipeline(pm.Cloud(POINTS[0], index=np.arange(60) // 10), seed=1, compact=True)
+    np.testing.assert_array_equal(named.index, np.where(compact.index < 0, -1, compact.index // 10))
     with pytest.raises(ValueError, match="lone cloud"):
         pipeline(POINTS, compact=True)
 
@@ -107,6 +109,7 @@ def spoiled(value):
         (np.zeros((60, 6)), ValueError, "normals or features"),
         (POINTS[0, 0], ValueError, r"\[N, 3\] or \[B, N, 3\]"),
         (POINTS.astype(int), TypeError, "float32"),
+        (pm.Cloud(POINTS, features=np.full((4, 60), "a")), TypeError, "features must hold real numbers"),
         (POINTS.tolist(), TypeError, "got list"),
         (pm.Cloud(POINTS, normals=POINTS[:, :59]), ValueError, r"normals has shape \[4, 59, 3\]"),
         (pm.Cloud(POINTS, labels=np.zeros(4, int)), ValueError, r"labels has shape \[4\].*need \[4, 60\]"),

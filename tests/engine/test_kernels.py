@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,3 +121,21 @@ def test_peak_memory_is_within_four_times_the_input(operator):
         print((kilobytes("VmHWM") - before) * 1024 / points.nbytes)
     """)
     assert 0.9 < float(ratio) < 4
+
+
+@pytest.mark.slow
+def test_no_kernel_indexes_out_of_bounds(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.chdir(Path(__file__).parents[2])
+    assert "done" in run_python("""
+        import pointmorph as pm
+        from tests.cases import CASES
+        from tests.clouds import blobs
+        for count in (1, 2, 15, 17, 257, 4001):
+            for points in (blobs(2, count), 0 * blobs(2, count)):
+                for operator in CASES.values():
+                    operator(pm.Cloud(points, points, points), seed=count)
+                pm.primitives.neighbours(points, points[:, :9], 20), pm.primitives.within(points, points[:, :9], 20, 0.1)
+        print("done")
+    """)

@@ -63,9 +63,27 @@ def test_the_estimators_differ_where_confidence_is_curved():
 
 def test_segmentation_uses_the_mean_probability_of_the_true_parts():
     tuner = pm.AugTune(pm.Scale(0.5, 0.5), ReadsX(), segmentation=True)
-    cloud = pm.Cloud(np.array([[[0.8, 0, 0], [0.2, 0, 0]]]), labels=np.array([[0, 1]]), target=np.array([0]))
+    cloud = pm.Cloud(
+        np.array([[[0.8, 0, 0], [0.2, 0, 0], [0.9, 0, 0]]]), labels=np.array([[0, 1, -1]]), target=np.array([0])
+    )
     # (0.8 + 0.8) / 2 falls to (0.4 + 0.9) / 2, and the aim is 0.72.
     assert tuner.with_extras(cloud)[1]["alpha"].item() == pytest.approx(0.07 / 0.15, abs=1e-6)
+
+
+@pytest.mark.parametrize("frame", ["world", "object"])
+@pytest.mark.parametrize("normalize", [False, True])
+def test_the_classifier_sees_the_callers_coordinates_unless_told(frame, normalize):
+    model, seen, cloud = opinionated("pointnet-small").double(), [], shapes(2, 9)
+    model.register_forward_pre_hook(lambda _, args: seen.append(args[0][:2]))
+    pm.AugTune(pm.Compose(pm.Scale(), frame=frame), model, normalize=normalize)(cloud)
+    assert_same_points(seen[0], pm.Normalize()(cloud.points) if normalize else cloud.points)
+
+
+def test_a_scripted_classifier_is_left_untouched_too():
+    model = torch.jit.script(opinionated("pointnet"))
+    before = copy.deepcopy(model.state_dict())
+    pm.AugTune(pm.PointWOLF(), model)(shapes(2, 16))
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
 def shapes(count, points):
@@ -89,9 +107,11 @@ def opinionated(name, parts=None):
 
 def test_only_the_marked_steps_are_tuned_and_the_blend_is_normalised_again():
     preset, model, cloud = pm.load("pointwolf-modelnet40"), opinionated("pointnet-small"), shapes(12, 100)
+    cloud = cloud._replace(target=model(torch.from_numpy(cloud.points)).argmax(1).numpy())
     assert_same_points(pm.AugTune(preset, model, difficulty=1)(cloud, 7).points, preset(cloud.points, 7))
     out, extras = pm.AugTune(preset, model, difficulty=0).with_extras(cloud, 7)
     rest = pm.Compose(pm.Translate(0), *preset.steps[1:], frame="object")(cloud.points, 7)
+    assert (extras["alpha"] == 1).any()
     assert_same_points(out.points[extras["alpha"] == 1], rest[extras["alpha"] == 1])
     out, extras = pm.AugTune(pm.PointWOLF(), model, difficulty=0.02).with_extras(cloud, 7)
     assert ((extras["alpha"] > 0.2) & (extras["alpha"] < 0.8)).any()
@@ -122,6 +142,12 @@ def test_bad_calls_name_their_cause(tmp_path):
     tuner = pm.AugTune(pm.Scale(), opinionated("pointnet-small"), estimator="gradient")
     with pytest.raises(ValueError, match="needs a Cloud with integer `target`"):
         tuner(blobs(2, 5))
+    with pytest.raises(ValueError, match="target must be from 0 to 5"):
+        tuner(pm.Cloud(blobs(2, 5), target=np.array([0, 6])))
+    with pytest.raises(ValueError, match="nested pipeline"):
+        pm.AugTune(pm.Compose(pm.load("pointwolf-modelnet40")), ReadsX())
+    with pytest.raises(ValueError, match="wraps a whole pipeline"):
+        pm.Compose(tuner)
     with pytest.raises(ValueError, match="normals"):
         tuner(pm.Cloud(blobs(2, 5), blobs(2, 5), target=np.arange(2)))
     with pytest.raises(ValueError, match="does not export"):
@@ -149,7 +175,9 @@ def export_cases():
 @pytest.mark.parametrize(("name", "parts", "estimator", "suffix"), export_cases())
 def test_exports_take_target_and_give_alpha(name, parts, estimator, suffix, tmp_path):
     preset, cloud = pm.load("pointwolf-modelnet40"), shapes(4, 150)
-    tuner = pm.AugTune(preset, opinionated(name, parts), estimator=estimator, difficulty=0.01, segmentation=bool(parts))
+    tuner = pm.AugTune(
+        preset, opinionated(name, parts), estimator=estimator, difficulty=0.01, segmentation=bool(parts), normalize=True
+    )
     graph = pm.load_graph(pm.export_graph(tuner, tmp_path / f"g.{suffix}"), threads=1)
     inputs = {"points": cloud.points, "seed": np.arange(4), "target": cloud.target} | (
         {"labels": cloud.labels} if parts else {}

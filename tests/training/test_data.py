@@ -16,11 +16,6 @@ from tests.clouds import blobs, radius
 OFF = "OFF6 2 0\n0 0 0\n1 0 0\n0 1 0\n0 0 1\n3 0 1\n0 3 1\n3 0 1 2\n3 3 4 5\n"
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
-
-
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, dict):
@@ -140,6 +135,28 @@ def test_a_separate_validation_set_is_matched_by_class_name(tmp_path):
     made = task("shapes", validation=tmp_path)
     assert (len(made.train), made.validation.target.tolist(), made.holdout.target.tolist()) == (600, [2, 2], [2, 2])
     assert not rows_of(made.validation) & rows_of(made.holdout)
+
+
+@pytest.mark.parametrize("layout", ["folders", "hdf5"])
+def test_a_validation_set_inside_the_data_is_not_trained_on(layout, tmp_path):
+    for split, count in (("train_latest" if layout == "hdf5" else "train", 10), ("valid", 8), ("test", 6)):
+        if layout == "hdf5":
+            write(tmp_path / f"{split}.h5", stack(count))
+        for n, cloud in enumerate(stack(count)["data"] if layout == "folders" else ()):
+            write(tmp_path / split / "ab"[n % 2] / f"{n}.npy", cloud)
+    made = task(tmp_path, up="y", validation=next(tmp_path.glob("valid*")))
+    assert [len(split) for split in (made.train, made.validation, made.holdout, made.test)] == [10, 4, 4, 6]
+    assert len(task(tmp_path, up="y", holdout=0).train) == 18
+    with pytest.raises(ValueError, match="must not be the data"):
+        task(tmp_path, up="y", validation=tmp_path)
+
+
+def test_a_class_may_be_called_train_but_a_parent_folder_is_no_class(tmp_path):
+    for n in range(6):
+        write(tmp_path / "vehicles" / ("bus", "car", "train")[n % 3] / f"{n}.npy", blobs(1, 9, n)[0])
+    assert task(tmp_path / "vehicles", up="z").classes == ["bus", "car", "train"]
+    with pytest.raises(ValueError, match="only the class 'vehicles'"):
+        task(tmp_path, up="z")
 
 
 def test_bad_data_names_its_cause(tmp_path):

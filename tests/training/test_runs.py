@@ -30,14 +30,18 @@ METHODS = {
     "none": {"method": "none", "optimizer": "sgd"},
     "fixed-parts": {"method": "fixed", "task": "segmentation", "pipeline": "conventional"},
     "augtune": {"method": "augtune", "amp": True},
-    "matching": {"method": "adapc", "adapc": {"search": 1}},
-    "neural": {"method": "adapc", "consistency": 10, "adapc": {"augmentor": "neural", "search": 1, "regularizer": 1}},
+    "matching": {"method": "adapc", "adapc": {"search": 0.7, "retrain": False}},
+    "neural": {
+        "method": "adapc",
+        "consistency": 10,
+        "adapc": {"augmentor": "neural", "search": 1, "retrain": False, "regularizer": 1},
+    },
     "exact-parts": {
         "method": "adapc",
         "task": "segmentation",
         "adapc": {"augmentor": "uniform", "hypergradient": "exact"},
     },
-    "fraction": {"method": "adapc", "adapc": {"search_fraction": 0.5}},
+    "fraction": {"method": "adapc", "adapc": {"search_fraction": 0.5, "search": 0.7}},
 }
 
 
@@ -120,6 +124,7 @@ def test_two_ranks_give_what_one_process_gives(hypergradient, tmp_path):
         env=ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
     )
     train(tmp_path / "one", method="adapc", optimizer="sgd", adapc={"hypergradient": hypergradient})
+    assert_same_run(tmp_path / "one" / "search", tmp_path / "two" / "search", rtol=1e-2, atol=2e-4)
     assert load_file(tmp_path / "two" / "weights.safetensors")["pipeline.steps.0.mean"].abs().max() > 1e-3
     assert_same_run(tmp_path / "one", tmp_path / "two", rtol=1e-2, atol=2e-4)
 
@@ -138,10 +143,10 @@ def test_adapc_finds_a_hidden_pose_and_the_run_loads_saves_and_exports(tmp_path)
     )
     records = history(out)
     assert (
-        np.degrees(records[-1]["learned"]["angle"]["mean"]) == pytest.approx(-40, abs=8) and results["accuracy"] > 0.9
+        np.degrees(history(out / "search")[-1]["learned"]["angle"]["mean"]) == pytest.approx(-40, abs=8)
+        and results["accuracy"] > 0.9
     )
     assert records[results["epoch"] - 1]["holdout"]["accuracy"] == max(r["holdout"]["accuracy"] for r in records)
-    assert records[-1]["learned"] == records[12]["learned"] != records[10]["learned"]  # frozen after the search
     events = EventAccumulator(str(out / "tensorboard")).Reload().Scalars("holdout/accuracy")
     assert [event.value for event in events] == pytest.approx([record["holdout"]["accuracy"] for record in records])
     assert {path.name for path in out.glob("*.png")} == {"curves.png", "learned.png"}
@@ -172,6 +177,41 @@ def test_a_run_of_version_1_keeps_opening():
     assert isinstance(pm.load(stored).steps[0], pm.GaussianAugmentor)
 
 
+def test_without_retraining_the_augmentor_freezes_after_the_search(tmp_path):
+    train(tmp_path, **METHODS["matching"])
+    first, second, third = (record["learned"] for record in history(tmp_path))
+    assert first != second == third
+
+
+def test_a_learned_augmentor_follows_another_up_axis_and_drop(tmp_path):
+    tall = pm.GaussianAugmentor("S", spread=1e-9)
+    tall.mean.data[3] = np.log(2) / 0.2
+    pm.save(pm.Compose(tall), tmp_path / "tall.yaml")
+    for options, factors in [
+        ({}, [1, 2, 1]),
+        ({"up": "z"}, [1, 1, 2]),
+        ({"up": "x"}, [2, 1, 1]),
+        ({"drop": 1}, [1, 1, 1]),
+    ]:
+        assert pm.load(tmp_path / "tall.yaml", **options)(np.ones((1, 3)))[0].tolist() == pytest.approx(factors)
+
+
+def test_evaluating_never_scores_a_trained_shape_or_a_part_of_new_data(tmp_path):
+    for name, count in (("data", 20), ("new", 6)):
+        for n in range(count):
+            (tmp_path / name / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+            np.save(tmp_path / name / "ab"[n % 2] / f"{n}.npy", blobs(1, 9, n)[0])
+    assert train(tmp_path / "run", data=tmp_path / "data", up="z", pipeline=pm.Compose(pm.Jitter())) == pm.evaluate(
+        tmp_path / "run"
+    )
+    assert pm.evaluate(tmp_path / "run", data=tmp_path / "new")["shapes"] == 6
+    with pytest.raises(ValueError, match="has y up"):
+        pm.evaluate(tmp_path / "run", data=tmp_path / "new", up="y")
+    (tmp_path / "new" / "a" / "0.npy").rename(tmp_path / "data" / "a" / "added.npy")
+    with pytest.raises(ValueError, match="has changed since training"):
+        pm.evaluate(tmp_path / "run")
+
+
 def test_a_module_of_ones_own(tmp_path):
     results = train(tmp_path, model=Classifier(6), method="adapc", clean_branch=True)
     assert pm.evaluate(tmp_path, model=Classifier(6)) == results
@@ -193,7 +233,7 @@ def test_the_held_out_shapes_are_never_seen_and_adapcs_split_is_redrawn():
 def test_a_non_finite_loss_stops_the_run_with_its_last_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "learning_rate", lambda config, epoch: 1e30 if epoch else 1e-3)
     with pytest.raises(FloatingPointError, match="epoch 2"):
-        train(tmp_path, method="adapc", adapc={"search": 1})
+        train(tmp_path, method="adapc", adapc={"search": 1, "retrain": False})
     assert len(history(tmp_path)) == pm.evaluate(tmp_path)["epoch"] == 1
     assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / "checkpoint.safetensors").values())
 
@@ -207,6 +247,8 @@ def test_nothing_is_overwritten_unasked(tmp_path):
         train(tmp_path / "run", resume=True, seed=1)
     with pytest.raises(FileNotFoundError):
         train(tmp_path / "run", overwrite=True, data="nowhere")
+    with pytest.raises(ValueError, match="needs validation shapes"):
+        train(tmp_path / "run", overwrite=True, method="adapc", per_class=1)
     with pytest.raises(FileExistsError, match="not a run's"):
         train(tmp_path, overwrite=True)
     assert pm.evaluate(tmp_path / "run")["epoch"] == 3  # with nothing held out, the last epoch counts

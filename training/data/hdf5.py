@@ -1,6 +1,7 @@
 """The HDF5 layouts of ModelNet, ShapeNetPart and ScanObjectNN: `data`, `label`, and `pid` for parts."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...engine.files.stacks import open_source
 from ...engine.seeding import seeds
 from .dataset import Dataset, Split, joined, read_lines, standardized
 
+_TEST = re.compile("(?<![a-z])test", re.IGNORECASE)
 _SCANOBJECTNN = re.compile(r"training_objectdataset(.*)", re.IGNORECASE)
 
 
@@ -36,7 +38,7 @@ def _find_splits(source: Path) -> tuple[list[Path], list[Path]]:
         return [variants[0][0]], [test] if test.is_file() else []
     if source.is_file():
         return files, []
-    test_files = _listed(source, "test") or [path for path in files if "test" in path.name.lower()]
+    test_files = _listed(source, "test") or [path for path in files if _TEST.search(path.name)]
     listed = _listed(source, "train")
     train_files = [*listed, *(_listed(source, "val") or [])] if listed else [f for f in files if f not in test_files]
     if not train_files:
@@ -63,9 +65,11 @@ def _read(path: Path, count: int) -> tuple[Split, str | None]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def load_hdf5(source: Path, count: int) -> Dataset:
+def load_hdf5(source: Path, count: int, wanted: Callable[[Path], bool]) -> Dataset:
     """A folder of such files, or one file. A validation split, as ShapeNetPart has, is trained on."""
-    train_files, test_files = _find_splits(source)
+    train_files, test_files = ([path for path in files if wanted(path)] for files in _find_splits(source))
+    if not train_files:
+        raise ValueError(f"{source} has no files to train on besides the validation set")
     train, test = ([_read(path, count) for path in files] for files in (train_files, test_files))
     total = 1 + max(int(np.max(split.target)) for split, _ in train + test)
     lists = [

@@ -1,6 +1,8 @@
 """A data set as one run uses it: its chosen classes, its subset, and its splits."""
 
+import zlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from ...engine.cloud import Cloud
 from ...engine.compose import Compose
 from ...engine.operators import Rotate, Scale
 from ...engine.options import nearest
-from ..config import Config
+from ..config import Config, Mismatch
 from .dataset import Array, Dataset, Split, divided, subset
 from .folders import load_dataset
 
@@ -27,15 +29,33 @@ class Task:
     classes: list[str]
     class_parts: list[list[int]] | None  # for segmentation, the parts that each class has
     up: str
-    mismatch: Compose | None
+    mismatch: Mismatch
+    fingerprint: int
 
     @property
     def parts(self) -> int | None:
         return None if self.class_parts is None else 1 + max(part for parts in self.class_parts for part in parts)
 
     def mismatched(self, split: Split) -> Split:
-        """`split` as it would be validated or tested on."""
-        return split if self.mismatch is None else replace(split, points=self.mismatch(split.points, seed=0))
+        return mismatched(split, self.mismatch, self.up)
+
+    def summary(self) -> str:
+        sizes = {
+            "to train on": self.train,
+            "held out": self.holdout,
+            "for validation": self.validation,
+            "to test on": self.test,
+        }
+        shapes = ", ".join(f"{len(split):,} {role}" for role, split in sizes.items() if split)
+        return f"{len(self.classes)} classes, {self.up} up; shapes: {shapes}"
+
+
+def mismatched(split: Split, mismatch: Mismatch, up: Any) -> Split:
+    """`split` as it is validated or tested on."""
+    if mismatch == Mismatch():
+        return split
+    change = Compose(Scale(mismatch.scale, mismatch.scale), Rotate((mismatch.degrees, mismatch.degrees)), up=up)
+    return replace(split, points=change(split.points, seed=0))
 
 
 def as_cloud(split: Split, rows: Array | slice, device: torch.device) -> Cloud:
@@ -63,27 +83,59 @@ def _chosen_classes(config: Config, dataset: Dataset) -> list[str]:
     return list(classes)
 
 
-def _separate_validation(config: Config, source: str, known: list[str], classes: list[str]) -> Split:
-    given = load_dataset(source, config.points)
-    if unknown := [name for name in given.classes if name not in known]:
-        raise ValueError(
-            f"the validation set has the class {unknown[0]!r}, which the data lacks: {nearest(unknown[0], known)}"
-        )
-    return _relabelled(given.train, given.classes, classes, config)
+def _foreign(
+    config: Config, source: str, split: Split, names: list[str], known: list[str], classes: list[str]
+) -> Split:
+    """Shapes from another folder, whose classes `names` are matched to the run's by name."""
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"{source} has the class {unknown[0]!r}, which the run lacks: {nearest(unknown[0], known)}")
+    return _relabelled(split, names, classes, config)
+
+
+def _check_up(source: str, found: str | None, up: str) -> None:
+    if found not in (None, up):
+        raise ValueError(f"{source} has {found} up, but the training data has {up} up; turn one of them first")
+
+
+def _fingerprint(dataset: Dataset) -> int:
+    """The splits are drawn by class and position, so they stay the same for as long as this does."""
+    return zlib.crc32(dataset.train.target.astype("<i8").tobytes())
+
+
+def _load_data(config: Config) -> Dataset:
+    return load_dataset(config.data, config.points, config.validation)
+
+
+def load_test(config: Config, record: dict[str, Any], other_data: bool) -> Split:
+    """What to score the run with this `record` on. Of `other_data` with no test set, that is every shape."""
+    dataset, classes = _load_data(config), record["classes"]
+    _check_up(config.data, config.up or dataset.up, record["up"])
+    if dataset.test is None and _fingerprint(dataset) == record["data"] and set(classes) <= set(dataset.classes):
+        test = load_task(config.model_copy(update={"up": record["up"]})).test
+    elif dataset.test is None and not other_data:
+        raise ValueError(f"{config.data} has changed since training, so the shapes set aside for testing are unknown")
+    else:
+        known = classes + dataset.classes * bool(config.classes)
+        test = _foreign(config, config.data, dataset.test or dataset.train, dataset.classes, known, classes)
+    return mismatched(test, config.mismatch, record["up"])
 
 
 def load_task(config: Config) -> Task:
     """No split here depends on the run's seed or method, so all runs on a data set are comparable."""
-    dataset = load_dataset(config.data, config.points)
+    dataset = _load_data(config)
     up = config.up or dataset.up
     if up is None:
         raise ValueError(f"the layout of {config.data} does not tell which axis is vertical; pass --up x, y or z")
     classes, rng = _chosen_classes(config, dataset), np.random.default_rng(0)
+    if len(classes) < 2 and not config.segmentation:
+        raise ValueError(f"{config.data} has only the class {classes[0]!r}; is the data set in a folder inside it?")
     train = _relabelled(dataset.train, dataset.classes, classes, config)
     if dataset.test is None:
         train, test = (train[rows] for rows in divided(train.target, _TEST_SHARE, rng))
     else:
         test = _relabelled(dataset.test, dataset.classes, classes, config)
+    if not len(test):
+        raise ValueError(f"{config.data} has no shapes to test on")
 
     class_parts = None
     if train.parts is not None and test.parts is not None:
@@ -94,9 +146,10 @@ def load_task(config: Config) -> Task:
     if config.validation is None:
         train, holdout = (train[rows] for rows in divided(train.target, config.holdout, rng))
     else:
-        given = _separate_validation(config, config.validation, dataset.classes, classes)
-        validation, holdout = (given[rows] for rows in divided(given.target, 0.5 if config.holdout else 0, rng))
-
-    degrees, scale = config.mismatch.degrees, config.mismatch.scale
-    mismatch = Compose(Scale(scale, scale), Rotate((degrees, degrees)), up=up) if degrees or scale != 1 else None  # type: ignore[arg-type]
-    return Task(train, holdout if len(holdout) else None, validation, test, classes, class_parts, up, mismatch)
+        given = load_dataset(config.validation, config.points)
+        _check_up(config.validation, config.up or given.up, up)
+        pool = _foreign(config, config.validation, given.train, given.classes, dataset.classes, classes)
+        validation, holdout = (pool[rows] for rows in divided(pool.target, 0.5 if config.holdout else 0, rng))
+    return Task(
+        train, holdout or None, validation, test, classes, class_parts, up, config.mismatch, _fingerprint(dataset)
+    )

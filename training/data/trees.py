@@ -2,13 +2,15 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...engine.files.reading import READABLE_SUFFIXES
 from .dataset import read_lines
 
-_SPLITS = {"train": False, "training": False, "val": False, "validation": False, "test": True, "testing": True}
+_SPLITS = dict.fromkeys(["train", "training", "val", "valid", "validation", "dev"], False)  # whether it is for testing
+_SPLITS |= dict.fromkeys(["test", "testing", "eval"], True)
 
 
 @dataclass(frozen=True)
@@ -67,19 +69,25 @@ def list_shapenetpart(folder: Path) -> Listing | None:
     return Listing(entries, list(dict.fromkeys(entry.label for entry in entries)), "y")
 
 
-def list_class_folders(folder: Path) -> Listing | None:
+def list_class_folders(folder: Path, wanted: Callable[[Path], bool]) -> Listing | None:
     """`<class>/<file>`, with or without a `train` or `test` folder above or below the class's."""
+    paths = [
+        path for path in sorted(folder.glob("*/**/*")) if path.suffix.lower() in READABLE_SUFFIXES and wanted(path)
+    ]
+    places = {path: path.relative_to(folder).parts for path in paths if path.is_file()}
+    places = {
+        path: parts[:-1] for path, parts in places.items() if not any(part.startswith((".", "__")) for part in parts)
+    }
+    tops = {parts[0] for parts in places.values()}
+    others = sorted(top for top in tops if top.lower() not in _SPLITS)
+    if others and len(tops) - len(others) > 1:  # one such name alone is a class, as in bus, car and train
+        raise ValueError(f"{folder} has the folder {others[0]!r} beside its splits: is it a class or a split? Move it")
     entries = []
-    for path in sorted(folder.glob("*/**/*")):
-        *folders, _ = names = path.relative_to(folder).parts
-        if (
-            path.suffix.lower() in READABLE_SUFFIXES
-            and path.is_file()
-            and not any(name.startswith((".", "__")) for name in names)
-        ):
-            labels = [name for name in folders if name.lower() not in _SPLITS]
-            if labels:
-                entries.append(Entry(path, labels[0], any(_SPLITS.get(name.lower(), False) for name in folders)))
+    for path, parts in places.items():
+        if not others and len(parts) < 2:
+            raise ValueError(f"{path} is in no class's folder")
+        label, splits = (parts[0], parts[1:]) if others else (parts[1], parts[:1])
+        entries.append(Entry(path, label, any(_SPLITS.get(name.lower(), False) for name in splits)))
     if not entries:
         return None
     modelnet = all(e.path.suffix.lower() == ".off" and e.path.name.startswith(f"{e.label}_") for e in entries)

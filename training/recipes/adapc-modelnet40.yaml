@@ -9,4 +9,4 @@ halve_every: 20
 label_smoothing: 0.2
 clean_branch: true
 consistency: 10
-adapc: {augmentor: neural, operations: STR, drop: 0.5, hypergradient: finite_difference, regularizer: 0.5, search: 1}
+adapc: {augmentor: neural, operations: STR, drop: 0.5, hypergradient: finite_difference, regularizer: 0.5, search: 1, retrain: false}

@@ -8,4 +8,4 @@ holdout: 0
 learning_rate: 0.001
 halve_every: 20
 label_smoothing: 0.2
-adapc: {augmentor: neural, operations: R, drop: 0, hypergradient: finite_difference, regularizer: 0, search: 1}
+adapc: {augmentor: neural, operations: R, drop: 0, hypergradient: finite_difference, regularizer: 0, search: 1, retrain: false}

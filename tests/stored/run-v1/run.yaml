@@ -1,0 +1,44 @@
+version: 1
+data: shapes
+validation: null
+task: classification
+up: null
+points: 32
+classes: null
+fraction: 1.0
+per_class: null
+holdout: 0.1
+mismatch:
+  degrees: 0.0
+  scale: 1.0
+model: pointnet-small
+method: adapc
+pipeline: null
+augtune:
+  estimator: linear
+  difficulty: 0.1
+adapc:
+  augmentor: gaussian
+  operations: STR
+  drop: 0.0
+  hypergradient: null
+  spread: null
+  learning_rate: null
+  regularizer: 0.0
+  split: 0.1
+  search: 0.25
+  search_fraction: 1.0
+  retrain: false
+epochs: 2
+batch_size: 24
+optimizer: adam
+learning_rate: 0.002
+weight_decay: 0.0001
+halve_every: null
+label_smoothing: 0.0
+clean_branch: false
+consistency: 0.0
+orthogonality: 0.001
+seed: 0
+device: auto
+amp: false
