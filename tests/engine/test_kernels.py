@@ -136,6 +136,7 @@ def test_no_kernel_indexes_out_of_bounds(tmp_path, monkeypatch):
             for points in (blobs(2, count), 0 * blobs(2, count)):
                 for operator in CASES.values():
                     operator(pm.Cloud(points, points, points), seed=count)
-                pm.primitives.neighbours(points, points[:, :9], 20), pm.primitives.within(points, points[:, :9], 20, 0.1)
+                pm.primitives.neighbours(points, points[:, :9], 20)
+                pm.primitives.within(points, points[:, :9], 20, 0.1)
         print("done")
     """)

@@ -92,28 +92,29 @@ def shapes(count, points):
 
 
 def opinionated(name, parts=None):
-    """An untrained backbone, made sensitive enough for alpha to vary."""
+    """A backbone that has learned just enough for alpha to vary."""
     torch.manual_seed(0)
     model = make_backbone(name, 6, parts)
     for module in model.modules():
         if isinstance(module, nn.BatchNorm1d):
             module.momentum = 1.0
-    with torch.no_grad():
-        for weight in model.parameters() if name == "pointnet-small" else ():
-            weight *= 1.5
-        model(torch.from_numpy(make_shapes(6, 64).points), torch.arange(6))
+    points, _, labels, kinds = map(torch.from_numpy, make_shapes(6, 64))
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3 if name == "pointnet-small" else 1e-4)
+    for _ in range(30 if name == "pointnet-small" else 2):
+        nn.functional.cross_entropy(model(points, kinds).movedim(-1, 1), labels if parts else kinds).backward()
+        optimizer.step()
+        optimizer.zero_grad()
     return model
 
 
 def test_only_the_marked_steps_are_tuned_and_the_blend_is_normalised_again():
     preset, model, cloud = pm.load("pointwolf-modelnet40"), opinionated("pointnet-small"), shapes(12, 100)
-    cloud = cloud._replace(target=model(torch.from_numpy(cloud.points)).argmax(1).numpy())
     assert_same_points(pm.AugTune(preset, model, difficulty=1)(cloud, 7).points, preset(cloud.points, 7))
-    out, extras = pm.AugTune(preset, model, difficulty=0).with_extras(cloud, 7)
+    out, extras = pm.AugTune(preset, model, difficulty=0, normalize=True).with_extras(cloud, 7)
     rest = pm.Compose(pm.Translate(0), *preset.steps[1:], frame="object")(cloud.points, 7)
     assert (extras["alpha"] == 1).any()
     assert_same_points(out.points[extras["alpha"] == 1], rest[extras["alpha"] == 1])
-    out, extras = pm.AugTune(pm.PointWOLF(), model, difficulty=0.02).with_extras(cloud, 7)
+    out, extras = pm.AugTune(pm.PointWOLF(), model, difficulty=0.2, normalize=True).with_extras(cloud, 7)
     assert ((extras["alpha"] > 0.2) & (extras["alpha"] < 0.8)).any()
     np.testing.assert_allclose(radius(out.points), radius(cloud.points), rtol=1e-5)
 
