@@ -71,12 +71,8 @@ class Signature:
         if record.get("version") != VERSION:
             raise ValueError(f"{path} has format version {record.get('version')}, but this pointmorph reads {VERSION}")
         del record["version"]
-        record["footprint"] = Footprint(**_with_tuples(record.get("footprint", {})))
-        return cls(**_with_tuples(record))
-
-
-def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
+        footprint = Footprint(**{key: tuple(terms) for key, terms in record.pop("footprint", {}).items()})
+        return cls(**record | {key: tuple(record[key]) for key in ("fields", "extras")}, footprint=footprint)
 
 
 def ordered_fields(fields: str | Iterable[str]) -> tuple[str, ...]:

@@ -77,22 +77,18 @@ def export_graph(
 
 
 def _check_exportable(operator: Operator, fields: tuple[str, ...]) -> None:
-    for module in operator.modules():
-        if isinstance(module, AugTune):
-            if module.estimator == "gradient":
-                raise ValueError('AugTune\'s "gradient" estimator does not export; use "linear" or "grid"')
-            if "normals" in fields:
-                raise ValueError("AugTune cannot carry normals through its blend; leave that field out")
+    if isinstance(operator, AugTune):
+        if operator.estimator == "gradient":
+            raise ValueError('AugTune\'s "gradient" estimator does not export; use "linear" or "grid"')
+        if "normals" in fields:
+            raise ValueError("AugTune cannot carry normals through its blend; leave that field out")
 
 
 def signature_of(
     operator: Operator, fields: Iterable[str] = (), dtype: str = "float32", min_points: int = 1
 ) -> Signature:
     """What `operator` takes and gives with these `fields`, and any that it cannot do without."""
-    classes = parts = None
-    for module in operator.modules():
-        if isinstance(module, AugTune):
-            classes, parts = module.label_limits(max(min_points, 64))
+    classes, parts = operator.label_limits(max(min_points, 64)) if isinstance(operator, AugTune) else (None, None)
     fields = ordered_fields([*fields, *operator.required_fields()])
     document = to_document(operator, strict=False)
     return Signature(document, fields, dtype, operator.extra_names(), min_points, classes, parts)

@@ -90,12 +90,12 @@ class Packed:
             raise ValueError("this needs a model that gives `index`: export it with --fields index")
         if self._flat_features:
             arrays["features"] = arrays["features"][:, :, 0]
-        if self._index is not None:
-            rows = arrays["index"]
-            arrays["index"] = np.where(rows < 0, -1, np.take_along_axis(self._index, rows, 1))
         if self._compact:
             kept = first_copies(arrays["index"][0], arrays["points"][0])
             arrays = {name: array if name == "target" else array[:, kept] for name, array in arrays.items()}
+        if self._index is not None:
+            rows = arrays["index"]
+            arrays["index"] = np.where(rows < 0, -1, np.take_along_axis(self._index, rows, 1))
         results = {}
         for name in self._given.keys() & arrays.keys():
             model = self._given["points" if self._given[name] is None else name]

@@ -35,7 +35,7 @@ def load_pipeline(
         check_torch_device(device)
 
     least = signature_of(pipeline)
-    refused = ["normals"] if any(isinstance(module, AugTune) for module in pipeline.modules()) else []
+    refused = ["normals"] if isinstance(pipeline, AugTune) else []
     optional = [name for name in FIELDS if name not in (*least.fields, *refused)]
     choices = [chosen for size in range(len(optional) + 1) for chosen in itertools.combinations(optional, size)]
     signatures = [replace(least, fields=ordered_fields([*least.fields, *chosen])) for chosen in choices]

@@ -57,7 +57,7 @@ def test_without_a_seed_it_follows_torchs_generator(client):
 def test_clouds_keep_their_fields(server, kind):
     fields = {name: kind(array) for name, array in with_fields(blobs(2, 30)).items() if name != "seed"}
     batch = pm.Cloud(**fields)
-    lone = pm.Cloud(batch.points[0], features=kind(np.arange(30, dtype=np.uint8)), target=4, index=batch.labels[0] + 50)
+    lone = pm.Cloud(batch.points[0], features=kind(np.arange(30, dtype=np.uint8)), target=4, index=batch.labels[0] // 2)
     with pm.Client(f"{server.url}/v2/models/thinned/versions/1") as client:
         for data, compact in [(batch, False), (lone, False), (lone, True), (lone.points, True)]:
             assert_identical(client(data, 5, compact=compact), THINNED(data, 5, compact=compact))
