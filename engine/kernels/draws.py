@@ -129,9 +129,11 @@ def _choice(seeds: Array, table: Array, stream: int, out: Array) -> None:
     for row in range(len(seeds)):
         keys = keys_of(seeds[row], stream)
         for i in range(out.shape[1]):
-            unit, chosen = unit_at(keys, i), 0
-            for line in range(len(table) - 1):
-                chosen += table[line, 0] <= unit
+            unit, chosen, span = unit_at(keys, i), 0, len(table)
+            while span > 1:  # a binary search with no branch to mispredict
+                half = span // 2
+                chosen += half * (table[chosen + half - 1, 0] <= unit)
+                span -= half
             for column in range(out.shape[2]):
                 out[row, i, column] = table[chosen, column + 1]
 

@@ -87,7 +87,7 @@ def _lowest_source(values: Array, sources: Array, first: int, last: int, top: An
 @kernel(inline=True)
 def _gap(boxes: Array, axis: int, bucket: int, centre: Any) -> Any:
     below, above = boxes[axis, bucket] - centre[axis], centre[axis] - boxes[axis + 3, bucket]
-    return max(np.int16(below), np.int16(above), np.int16(0))
+    return max(np.int32(below), np.int32(above), np.int32(0))
 
 
 @kernel()
@@ -100,7 +100,7 @@ def _search_buckets(cells: Array, nearest: Array, chosen: Array) -> None:
 
     size = 64 * (1 + int(np.sqrt(count)) // 96)  # balances the test of every box against the visits
     buckets = -(-count // size)
-    boxes = np.empty((6, buckets), np.int16)
+    boxes = np.empty((6, buckets), np.int32)
     for bucket in range(buckets):
         for axis in range(3):
             members = cells[axis, bucket * size : (bucket + 1) * size]
@@ -129,7 +129,7 @@ def _search_buckets(cells: Array, nearest: Array, chosen: Array) -> None:
 @kernel()
 def _farthest(first: int, last: int, points: Array, start: Array, out: Array) -> None:
     size, count = points.shape[1] // 3, out.shape[1]
-    cells, nearest = np.empty((3, size), np.int16), np.empty(size, np.int32)
+    cells, nearest = np.empty((3, size), np.int32), np.empty(size, np.int32)
     for row in range(first, last):
         snap(points[row], cells)
         nearest[:] = FAR

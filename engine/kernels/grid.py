@@ -55,7 +55,7 @@ def approach(cells: Array, nearest: Array, first: int, last: int, centre: Any) -
 @kernel()
 def _distances(first: int, last: int, points: Array, centres: Array, box: bool, out: Array) -> None:
     count = out.shape[1]
-    cells = np.empty((3, count), np.int16)
+    cells = np.empty((3, count), np.int32)
     for row in range(first, last):
         snap(points[row], cells)
         nearest = out[row]
@@ -79,7 +79,7 @@ def distances(points: Array, centres: Array, box: bool) -> Array:
 
 @kernel()
 def _heights(first: int, last: int, points: Array, direction: Array, out: Array) -> None:
-    cells = np.empty((3, out.shape[1]), np.int16)
+    cells = np.empty((3, out.shape[1]), np.int32)
     for row in range(first, last):
         snap(points[row], cells)
         target, (x, y, z) = out[row], triple(out, np.rint(direction[row] * GRID))

@@ -7,14 +7,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
 from .runtime import kernel
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
+SCRATCH = 144
 _MANTISSA = {32: 23, 64: 52}
 _BIAS = {32: 127, 64: 1023}
 
@@ -32,14 +35,27 @@ def like(_: Any, model: Any, value: Any) -> Any:
 
 @intrinsic
 def square_length(_: Any, x: Any, y: Any, z: Any) -> Any:
-    """x*x + y*y + z*z in int32, for values that fit in int16. Numba's own arithmetic would be 64-bit."""
+    """x*x + y*y + z*z in int32. Numba's own arithmetic would be 64-bit."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        words = [builder.sext(value, ir.IntType(32)) for value in args]
-        xx, yy, zz = (builder.mul(word, word) for word in words)
+        xx, yy, zz = (builder.mul(word, word) for word in args)
         return builder.add(builder.add(xx, yy), zz)
 
-    return types.int32(types.int16, types.int16, types.int16), emit
+    return types.int32(types.int32, types.int32, types.int32), emit
+
+
+@intrinsic
+def _stack_space(_: Any, model: Any) -> Any:
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(model), SCRATCH)
+
+    return types.CPointer(model)(model), emit
+
+
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def scratch(model: Any) -> Any:
+    """SCRATCH numbers of the type of `model` on the caller's stack, which cost no allocation and alias nothing."""
+    return numba.carray(_stack_space(model), SCRATCH)
 
 
 def _extreme(predicate: str) -> Callable[..., Any]:

@@ -37,7 +37,7 @@ def _first_within(squares: Array, limit: float, found: Array) -> None:
 def _search(first: int, last: int, both: Array, radius: float, out: Array) -> None:
     _, queries, count = out.shape
     size = both.shape[1] // 3 - queries
-    cells, squares = np.empty((3, size + queries), np.int16), np.empty(size, np.int32)
+    cells, squares = np.empty((3, size + queries), np.int32), np.empty(size, np.int32)
     for row in range(first, last):
         reach = snap(both[row], cells) * radius
         for query in range(queries):

@@ -14,7 +14,7 @@ Array = NDArray[Any]
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_NANOSECONDS_PER_THREAD = 100_000  # less work than this does not pay for waking a thread
+_NANOSECONDS_TO_WAKE = 30_000  # less work than this does not pay for another thread
 
 
 def kernel(*liberties: str, inline: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
@@ -37,12 +37,14 @@ def kernel(*liberties: str, inline: bool = False) -> Callable[[Callable[_P, _R]]
 
 def fitted(array: Array, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
     """`array` broadcast to `shape`, contiguous and of `dtype`. Kernels check no bounds, so this must."""
-    if array.shape != shape:
-        try:
-            array = np.broadcast_to(array, shape).copy()
-        except ValueError:
-            raise ValueError(f"parameters of shape {list(array.shape)} do not fit {list(shape)}") from None
-    return np.ascontiguousarray(array, dtype)
+    if array.shape == shape:
+        return np.ascontiguousarray(array, dtype)
+    out = np.empty(shape, dtype)
+    try:
+        out[...] = array
+    except ValueError:
+        raise ValueError(f"parameters of shape {list(array.shape)} do not fit {list(shape)}") from None
+    return out
 
 
 def flat(vectors: Array) -> Array:
@@ -66,11 +68,13 @@ def over_rows(loop: Callable[..., None], rows: int, row_nanoseconds: int, *args:
 
     A cloud is never divided, so its result cannot depend on the number of threads.
     """
-    worthwhile = rows * row_nanoseconds // _NANOSECONDS_PER_THREAD
+    worthwhile = rows * row_nanoseconds // _NANOSECONDS_TO_WAKE
     if worthwhile < 2 or (threads := min(worthwhile, rows, torch.get_num_threads())) < 2:
         loop(0, rows, *args)
         return
-    edges = [rows * part // threads for part in range(threads + 1)]
+    # This thread takes a little more, so the others are done in spite of waking late, and it need not sleep.
+    shared = rows - min(_NANOSECONDS_TO_WAKE // row_nanoseconds, rows - threads)
+    edges = [shared * part // threads for part in range(threads + 1)]
     helpers = [_pool.submit(loop, edges[part], edges[part + 1], *args) for part in range(threads - 1)]
     loop(edges[-2], rows, *args)
     for helper in helpers:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .lanes import like
+from .lanes import SCRATCH, like, scratch
 from .runtime import Array, kernel
 
 # Work that treats each coordinate alone runs over strips of this many, beside a strip that repeats a vector.
 # That saves separating x, y and z.
-_STRIP = 48
+_STRIP = SCRATCH // 3
 
 
 @kernel(inline=True)
@@ -47,8 +47,7 @@ def plus(vector: Any, weight: Any, other: Any) -> Any:
 
 
 @kernel(inline=True)
-def _strips(vectors: Any) -> Array:
-    strips = np.empty(len(vectors) * _STRIP, type(vectors[0][0]))
+def _repeated(vectors: Any, strips: Array) -> Array:
     for number, vector in enumerate(vectors):
         for i in range(_STRIP // 3):
             store(strips, number * _STRIP // 3 + i, vector)
@@ -71,7 +70,7 @@ def _sum_strip(cloud: Array, start: int, size: int, strips: Array) -> None:
 @kernel()
 def place(cloud: Array, origin: Any, scale: Any, shift: Any, out: Array | None) -> None:
     """Writes `(cloud - origin) * scale + shift` to `out`, or to `cloud` itself. It rounds as torch does."""
-    strips = _strips((origin, scale, shift))
+    strips = _repeated((origin, scale, shift), scratch(origin[0]))
     target = cloud if out is None else out
     whole, rest = divmod(len(cloud), _STRIP)
     for strip in range(whole):
@@ -83,7 +82,7 @@ def place(cloud: Array, origin: Any, scale: Any, shift: Any, out: Array | None) 
 def centroid(cloud: Array) -> Any:
     """In float64. Summing offsets from the first point makes identical points give exactly that point."""
     origin = triple(0.0, cloud)
-    strips = _strips((origin, (0.0, 0.0, 0.0)))
+    strips = _repeated((origin, (0.0, 0.0, 0.0)), scratch(0.0))
     whole, rest = divmod(len(cloud), _STRIP)
     for strip in range(whole):
         _sum_strip(cloud, strip * _STRIP, _STRIP, strips)

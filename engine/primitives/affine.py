@@ -14,10 +14,15 @@ from ..kernels import affine as kernels
 from .dispatch import primitive
 
 
+def planes_of(vectors: Tensor) -> Tensor:
+    """[B, N, 3] as [B, 3, N]. It costs no copy on another primitive's output."""
+    return vectors.transpose(1, 2).contiguous()
+
+
 @primitive(kernels.scale_shift)
 def scale_shift(points: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
     """`points * scale + shift`, with `scale` and `shift` of shape [B, 3], or None."""
-    planes = points.transpose(1, 2)
+    planes = planes_of(points)
     if scale is not None:
         planes = planes * scale.to(points.dtype).unsqueeze(-1)
     if shift is not None:
@@ -28,7 +33,7 @@ def scale_shift(points: Tensor, scale: Tensor | None, shift: Tensor | None) -> T
 @primitive(kernels.linear)
 def linear(points: Tensor, matrix: Tensor) -> Tensor:
     """Each point times its cloud's `matrix`, [B, 3, 3], as a column vector."""
-    return (matrix.to(points.dtype).unsqueeze(-1) * points.transpose(1, 2).unsqueeze(1)).sum(2).transpose(1, 2)
+    return (matrix.to(points.dtype).unsqueeze(-1) * planes_of(points).unsqueeze(1)).sum(2).transpose(1, 2)
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:
@@ -45,7 +50,7 @@ def carried_normals(normals: Tensor, jacobian: Tensor) -> Tensor:
     top, middle, bottom = jacobian.unbind(1)
     first = _cross(middle, bottom)
     cofactors = torch.stack([first, _cross(bottom, top), _cross(top, middle)], 1)
-    moved = (cofactors * normals.transpose(1, 2).unsqueeze(1).to(jacobian.dtype)).sum(2)
+    moved = (cofactors * planes_of(normals).unsqueeze(1).to(jacobian.dtype)).sum(2)
     length = (moved * moved).sum(1, keepdim=True).clamp(min=constants.SMALLEST_SQUARE).sqrt()
     length = torch.where((first * top).sum(1, keepdim=True) < 0, -length, length)
     return (moved / length).to(normals.dtype).transpose(1, 2)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import blend as kernels
-from .affine import carried_normals
+from .affine import carried_normals, planes_of
 from .dispatch import is_for_onnx, primitive
 from .sphere import centroid, radius_of
 
@@ -39,7 +39,7 @@ def blend(
         normalize: whether to centre the blend and scale it to radius 1 before it is moved back.
         double: whether to work in float64, which a steep falloff needs.
     """
-    planes = points.transpose(1, 2)
+    planes = planes_of(points)
     dtype = torch.float64 if double else points.dtype
     centre = centroid(planes).to(dtype)
     offsets = planes.to(dtype) - centre

@@ -17,6 +17,8 @@ _R = TypeVar("_R")
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 _UNCOMPILED = (torch.float16, torch.bfloat16)
+_MOST_VIEWS = 256
+_views: dict[tuple[Any, ...], Any] = {}
 _fusing = ContextVar("fusing", default=True)
 
 for_onnx = ContextVar("for_onnx", default=False)
@@ -67,6 +69,17 @@ def can_fuse(values: Iterable[Any], differentiable: bool = True) -> bool:
     return True
 
 
+def _view(constant: Tensor) -> Any:
+    """An operator's constant as an array. Making one costs more than a small kernel, so they are kept."""
+    key = constant.data_ptr(), constant.shape, constant.stride(), constant.dtype  # all that a view consists of
+    view = _views.get(key)
+    if view is None:
+        if len(_views) >= _MOST_VIEWS:
+            _views.clear()
+        view = _views[key] = constant.numpy()
+    return view
+
+
 def primitive(
     kernel: Callable[..., Any], *, differentiable: bool = True
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
@@ -84,7 +97,7 @@ def primitive(
             if kwargs:
                 args = signature.bind(*args, **kwargs).args
             if type(args[0]) is np.ndarray:
-                return kernel(*[arg.numpy() if type(arg) is Tensor else arg for arg in args])
+                return kernel(*[_view(arg) if type(arg) is Tensor else arg for arg in args])
             if not can_fuse(args, differentiable):
                 return definition(*args)  # type: ignore[call-arg]
             result = kernel(*[arg.contiguous().numpy(force=True) if isinstance(arg, Tensor) else arg for arg in args])

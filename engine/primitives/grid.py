@@ -9,12 +9,13 @@ from torch import Tensor
 
 from .. import constants
 from ..kernels import grid as kernels
+from .affine import planes_of
 from .dispatch import primitive
 
 
 def snap_with_scale(points: Tensor) -> tuple[Tensor, Tensor]:
     """`snap`, and how many cells make a unit of length, [B, 1, 1]."""
-    planes = points.detach().transpose(1, 2)
+    planes = planes_of(points.detach())
     low = planes.amin(2, keepdim=True)
     side = (planes.amax(2, keepdim=True) - low).amax(1, keepdim=True).clamp(min=constants.SMALLEST_SQUARE)
     scale = (side / constants.GRID).reciprocal()

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .. import constants
 from ..kernels import sphere as kernels
+from .affine import planes_of
 from .dispatch import primitive
 
 
@@ -33,7 +34,7 @@ def unit_sphere(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
     The work is in float64 and rounded once, so runtimes agree to the bit and later choices agree too.
     """
-    planes = points.transpose(1, 2)
+    planes = planes_of(points)
     centre = centroid(planes)
     offsets = planes.double() - centre
     radius, inverse = radius_of(offsets)

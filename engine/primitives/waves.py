@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import waves as kernels
-from .affine import carried_normals
+from .affine import carried_normals, planes_of
 from .blend import product
 from .dispatch import primitive
 from .sphere import centroid
@@ -21,7 +21,7 @@ def waves(
     `frequency` and `amplitude` are [B, K, 3], and `phase` is [B, K]. The work is in float64, as
     float32 would lose the phase across a scene of many wavelengths.
     """
-    planes = points.transpose(1, 2).double()
+    planes = planes_of(points).double()
     frequency, amplitude = 2 * math.pi * frequency.double(), amplitude.double()
     angles = product(frequency, planes - centroid(planes)) + 2 * math.pi * phase.double().unsqueeze(2)
     if normals is not None:
