@@ -1,11 +1,13 @@
 """Starts servers on loopback, and loads them with wrk."""
 
+import os
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +31,10 @@ def started(*command: str | Path, ready: str = "/v2/health/ready") -> Iterator[s
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen([*command, str(port)], stdout=log, stderr=log) as server:
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen([*command, str(port)], stdout=log, stderr=log, process_group=0) as server,
+    ):
         try:
             deadline = time.monotonic() + _STARTING_SECONDS
             while not _is_ready(url + ready):
@@ -39,7 +44,8 @@ def started(*command: str | Path, ready: str = "/v2/health/ready") -> Iterator[s
                 time.sleep(0.2)
             yield url
         finally:
-            server.terminate()
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)  # the group, as Triton's server would outlive its parent
 
 
 def _is_ready(url: str) -> bool:
