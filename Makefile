@@ -32,7 +32,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/links && mkdir -p build/links/pointmorph
-	ln -s $(abspath $(wildcard pointmorph/*.py) engine export server) build/links/pointmorph
+	ln -s $(abspath $(wildcard pointmorph/*.py pointmorph/[a-z]*/) engine export server) build/links/pointmorph
 	cd build/links && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p pointmorph
 
 bench: .venv/kernels-current .venv/bench-installed

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .checks import check_field_shapes, check_points_shape, check_values
 from .cloud import Cloud, gathered
+from .files.scan import first_copies
 from .kernels.bounds import in_range
 from .primitives.dispatch import can_fuse, is_recording
 from .seeding import resolve_seeds
@@ -42,7 +43,8 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
         fields = [None if field is None else field.to(points.device) for field in fields]
     cloud = forward(Cloud(points, *fields), seeds)
     if compact:
-        cloud = gathered(cloud, _same_kind(points, _first_copies(cloud)))
+        rows = first_copies(_array(cloud.index)[0], _array(cloud.points)[0])
+        cloud = gathered(cloud, _same_kind(points, rows[None]))
     if bare:
         return _like(data, cloud.points, lone)
     models = (data.points if field is None else field for field in data)
@@ -148,12 +150,3 @@ def _narrowed(values: Tensor, dtype: torch.dtype) -> Tensor:
     if not is_recording() and values.is_cpu and bool(narrow.isinf().any()):
         raise OverflowError(f"the result is too large for the input's {dtype}; pass float32 or float64")
     return narrow
-
-
-def _first_copies(cloud: Cloud) -> Any:
-    """[1, K]: the first copy of each source row of a lone cloud. New points are compared by position."""
-    source = _array(cloud.index)[0]
-    old, new = np.flatnonzero(source >= 0), np.flatnonzero(source < 0)
-    old = old[np.unique(source[old], return_index=True)[1]]
-    new = new[np.unique(_array(cloud.points)[0, new], axis=0, return_index=True)[1]]
-    return np.sort(np.concatenate([old, new]))[None]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from . import constants
 from .calling import call
 from .cloud import Cloud, selected
+from .files.scan import Scan
 from .options import Probability, validated
 from .primitives import uniform
 
@@ -84,7 +85,7 @@ class Operator(nn.Module):
         return result
 
     def __call__(self, data: _Data, seed: Any = None, *, compact: bool = False) -> _Data:
-        """Augments points, [N, 3] or [B, N, 3], or a `Cloud`, and gives back the same kind.
+        """Augments points, [N, 3] or [B, N, 3], a `Cloud`, a `Scan` or a list of clouds, and gives back the same kind.
 
         Args:
             data: tensors or NumPy arrays. They are never changed.
@@ -92,6 +93,10 @@ class Operator(nn.Module):
                 them from torch's generator.
             compact: for a lone cloud, drop the repeats with which dropout, crop and sampling fill it.
         """
+        if isinstance(data, (Scan, list)):
+            from .files.operator_transform import call_on_each  # which needs pipeline files, and they this module
+
+            return cast(_Data, call_on_each(self, data, seed, compact))
         if torch.compiler.is_compiling() or self._forward_hooks or self._forward_pre_hooks:
             return cast(_Data, call(super().__call__, False, data, seed, compact))
         return cast(_Data, call(self.forward, self.takes_arrays(), data, seed, compact))

@@ -1,6 +1,9 @@
 """Turns the `seed` that a caller gives into one seed for each cloud. Needs no torch."""
 
+import hashlib
+import json
 import operator
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,23 @@ def seeds(seed: int, count: int, *, start: int = 0) -> NDArray[np.int64]:
     state = ((state ^ state >> 27) * 0x94D049BB133111EB) & _MASK
     first = ((state ^ state >> 31) >> 2) + start
     return np.arange(first, first + count, dtype=np.int64)
+
+
+def file_seed(seed: int, relative_path: str, copy: int = 0) -> int:
+    """The seed that a run over many files gives one copy of the file at `relative_path`, written with slashes."""
+    key = json.dumps([operator.index(seed), unicodedata.normalize("NFC", relative_path), operator.index(copy)])
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "little", signed=True)
+
+
+def sample_seeds(seed: int, epoch: int, ids: Any) -> NDArray[np.int64]:
+    """A seed for each sample in `ids`, which are integers from 0, that depends on the run's seed and the epoch too.
+
+    In one epoch, sample i gets row i of a batch; each epoch's batch has an unrelated seed of its own.
+    """
+    ids = np.asarray(ids)
+    if ids.size and (ids.dtype.kind not in "iu" or not 0 <= ids.min() <= ids.max() < 2**62):
+        raise ValueError(f"sample ids must be integers from 0 to 2**62 - 1, got {ids.dtype} {ids.ravel()[:3]}")
+    return seeds(seeds(seed, 1, start=epoch)[0], 1)[0] + ids.astype(np.int64)
 
 
 def resolve_seeds(seed: Any, count: int) -> NDArray[np.int64]:

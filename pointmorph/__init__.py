@@ -8,9 +8,15 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "adapters.augment": ["Augment"],
+    "adapters.datasets": ["AugmentedDataset", "WithIds"],
+    "adapters.lightning": ["AugmentOnDevice"],
+    "adapters.ray_data": ["RayAugment", "augment_dataset"],
+    "bulk.running": ["augment_files"],
     "engine": ["primitives"],
     "engine.cloud": ["Cloud", "extended", "gathered", "moved"],
     "engine.compose": ["Compose", "OneOf"],
+    "engine.files.augment": ["Options"],
     "engine.files.reading": ["read"],
     "engine.files.scan": ["Faces", "Scan"],
     "engine.files.writing": ["write"],
@@ -36,7 +42,7 @@ _EXPORTS = {
     "engine.pipeline_file": ["load", "save"],
     "engine.presets": ["preset_names"],
     "engine.primitives.dispatch": ["unfused"],
-    "engine.seeding": ["seeds"],
+    "engine.seeding": ["file_seed", "sample_seeds", "seeds"],
     "export.errors": ["ExportError"],
     "export.runners": ["load_graph"],
     "export.writing": ["export_graph"],

@@ -1,10 +1,9 @@
 """The command line. Each command imports what it needs when it runs, so `--help` answers at once."""
 
 import importlib
-import secrets
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -21,10 +20,11 @@ app = typer.Typer(
 )
 
 _PIPELINE_HELP = "A preset's name or a pipeline file."
-Input = Annotated[Path, Argument(metavar="INPUT", help="An HDF5 or NPY file of clouds.")]
-Pipeline = Annotated[str, Option(help=_PIPELINE_HELP)]
+Pipeline = Annotated[str, Option(help=f"{_PIPELINE_HELP} Or an exported graph.")]
+Sample = Annotated[int | None, Option(min=1, metavar="N", help="Draw N points from the surface of a mesh.")]
+Columns = Annotated[str | None, Option(help="Names for a .bin, text or NumPy file's columns: x,y,z,intensity.")]
 Up = Annotated[str | None, Option(help="The data's vertical axis, x, y or z, if not the pipeline's.")]
-Dataset = Annotated[str | None, Option(help="The HDF5 data set of points, if its name is unusual.")]
+Dataset = Annotated[str | None, Option(help="The HDF5 or NPZ array of points, if its name is unusual.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Imports = Annotated[
     list[str] | None, Option("--import", metavar="MODULE", help="A module with operators of your own. Repeatable.")
@@ -55,43 +55,43 @@ def demo(out: Annotated[Path, Option(help="The folder for its files.")] = Path("
 
 @app.command()
 def augment(
-    source: Input,
-    output: Annotated[Path, Argument(help="The HDF5 or NPY file to write.")],
+    source: Annotated[Path, Argument(metavar="INPUT", help="A cloud or mesh file, a folder, or a quoted pattern.")],
+    output: Annotated[Path, Argument(help="The file to write, in the format of its suffix; or a folder.")],
     pipeline: Pipeline,
     seed: Annotated[int | None, Option(help="By default a random one, which is printed.")] = None,
     copies: Annotated[int, Option(min=1, help="How many augmented versions of each cloud to write.")] = 1,
     up: Up = None,
+    sample: Sample = None,
+    columns: Columns = None,
     dataset: Dataset = None,
+    drop: Annotated[str | None, Option(help="Fields or other parts to leave out, such as faces,intensity.")] = None,
+    compact: Annotated[bool, Option("--compact", help="Remove the repeats that dropout and crop fill in.")] = False,
+    format: Annotated[str | None, Option(help="For many files: the outputs' suffix, if not each input's.")] = None,
+    workers: Annotated[int | None, Option(min=1, help="For many files: by default one for each core.")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="For many files: a Ray cluster to run on.")] = None,
     overwrite: Overwrite = False,
     imports: Imports = None,
 ) -> None:
-    """Augment a file of clouds. Labels and all other data sets are kept."""
-    from rich.console import Console
-    from rich.progress import Progress
+    """Augment a file, or a tree of files, keeping all that they hold. Run it again to resume."""
+    from .augment_command import augment_many, augment_one
+    from .bulk.plan import is_many
+    from .engine.files.augment import Options
+    from .engine.files.scan import split_names
 
-    from .engine.files.augment import augment_file
-
-    operator = _load(pipeline, up, imports)
-    seed = secrets.randbits(32) if seed is None else seed
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("Augmenting", total=None)
-        summary = augment_file(
-            operator,
-            source,
-            output,
-            seed=seed,
-            copies=copies,
-            dataset=dataset,
-            overwrite=overwrite,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
-        )
-    normals = f", normals in {summary.normals}" if summary.normals else ""
-    print(f"Wrote {output}: {summary.clouds:,} × {summary.points:,} points{normals}, seed {seed}")
+    _import_all(imports)
+    options = Options(up and up.lower(), sample, split_names(columns), dataset, split_names(drop), compact)
+    shared: dict[str, Any] = {"seed": seed, "copies": copies, "options": options, "overwrite": overwrite}
+    if is_many(source):
+        augment_many(pipeline, source, output, format=format, workers=workers, ray=ray, **shared)
+    elif format or ray:
+        raise ValueError(f"--format and --ray are for a folder or a pattern, and {source} is neither")
+    else:
+        augment_one(pipeline, source, output, threads=workers, **shared)
 
 
 @app.command()
 def preview(
-    source: Input,
+    source: Annotated[Path, Argument(metavar="INPUT", help="A cloud or mesh file.")],
     output: Annotated[Path, Argument(help="The picture to write: .png, .svg or .pdf.")],
     pipeline: Pipeline,
     seed: Annotated[int, Option(help="Chooses the draws.")] = 0,
@@ -99,22 +99,23 @@ def preview(
     clouds: Annotated[int, Option(min=1, max=16, help="How many of the file's clouds to show.")] = 3,
     first: Annotated[int, Option(min=0, help="The first cloud to show.")] = 0,
     up: Up = None,
+    sample: Sample = 8192,
+    columns: Columns = None,
     dataset: Dataset = None,
     overwrite: Overwrite = False,
     imports: Imports = None,
 ) -> None:
     """Draw clouds beside several augmented versions of each."""
-    from .engine.files.layout import find_layout
-    from .engine.files.stacks import open_source
-    from .preview import save_preview
+    from .engine.files.augment import Options
+    from .engine.files.scan import split_names
+    from .preview import read_shown, save_preview
+    from .transforms import as_transform
 
-    operator = _load(pipeline, up, imports)
-    with open_source(source) as opened:
-        layout = find_layout(opened, dataset)
-        if first >= layout.clouds:
-            raise ValueError(f"--first is {first}, but the last cloud in {source} is {layout.clouds - 1}")
-        shown = layout.vectors(layout.points, layout.read(layout.points, first, first + clouds), 0, first)
-    save_preview(operator, list(shown), output, seed=seed, draws=draws, overwrite=overwrite)
+    _import_all(imports)
+    options = Options(up and up.lower(), sample, split_names(columns), dataset)
+    shown, axis = read_shown(source, options, first, clouds, seed)
+    transform = as_transform(pipeline)
+    save_preview(transform.with_up(axis or transform.up), shown, output, seed=seed, draws=draws, overwrite=overwrite)
     print(f"Wrote {output}")
 
 

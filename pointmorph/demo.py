@@ -17,6 +17,7 @@ from .export.signature import SUFFIXES
 from .export.writing import export_graph
 from .preview import save_preview
 from .server.serving import serving
+from .transforms import as_transform
 
 _PRESET, _SEED, _TOLERANCE = "pointwolf-modelnet40", 7, 1e-5
 
@@ -67,5 +68,7 @@ def run_demo(folder: Path) -> None:
         _compare(f"{graphs[0].name} over HTTP", _infer(url, graphs[0].stem, points), expected)
 
     picture = folder / "pointwolf.png"
-    save_preview(pipeline, list(make_shapes(3, 4096).points), picture, seed=_SEED, draws=5, overwrite=True)
+    save_preview(
+        as_transform(pipeline), list(make_shapes(3, 4096).points), picture, seed=_SEED, draws=5, overwrite=True
+    )
     print(f"All agree. See {picture}")

@@ -9,13 +9,39 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from .engine.cloud import Cloud
 from .engine.files.atomic import atomic_write
-from .engine.operator import Operator
+from .engine.files.augment import Options
+from .engine.files.errors import naming
+from .engine.files.layout import find_layout
+from .engine.files.scan import Scan
+from .engine.files.stacks import open_source
+from .engine.files.streaming import can_stream
+from .engine.files.transform import Transform
 from .engine.seeding import seeds
 
 _MOST_DRAWN = 20_000
 _AZIMUTH, _ELEVATION = np.radians(-38), np.radians(22)
+
+
+def read_shown(
+    path: Path, options: Options, first: int, count: int, seed: int
+) -> tuple[list[NDArray[Any]], str | None]:
+    """Up to `count` of a file's clouds from `first` on, and their vertical axis if it is known."""
+    if can_stream(path, path) and not options.columns:
+        with open_source(path) as opened, naming(path):
+            layout = find_layout(opened, options.dataset)
+            total, up = layout.clouds, options.up
+            clouds = np.array(layout.read(layout.points, first, first + count)[..., :3])
+    else:
+        scan = options.read(path, seed)
+        batch = scan.points.reshape(-1, *scan.points.shape[-2:])
+        total, up, clouds = len(batch), scan.up, batch[first : first + count]
+    if first >= total:
+        raise ValueError(f"--first is {first}, but the last cloud in {path} is {total - 1}")
+    shown = [Scan(cloud).valid().points for cloud in clouds]
+    if not all(map(len, shown)):
+        raise ValueError(f"{path}: a cloud has only invalid (NaN) points")
+    return shown, up
 
 
 def _view(points: NDArray[Any], up: str) -> NDArray[Any]:
@@ -26,14 +52,14 @@ def _view(points: NDArray[Any], up: str) -> NDArray[Any]:
     return np.stack([right, y * cos - front * sin, y * sin + front * cos], 1)
 
 
-def _panels(pipeline: Operator, points: Any, row_seeds: NDArray[np.int64]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+def _panels(pipeline: Transform, points: Any, row_seeds: NDArray[np.int64]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
     """The original and each draw as (view, shade). A point keeps its shade, and a new one has NaN."""
     height = points[:, "xyz".index(pipeline.up)]
     shades = np.append((height - height.min()) / (np.ptp(height) or 1), np.nan)
     clouds: list[Any] = [(points, np.arange(len(points)))]
     for seed in row_seeds:
-        result: Any = pipeline(Cloud(points), seed[None])
-        clouds.append((result.points, result.index))
+        moved = pipeline.move(points[None], None, seed[None], indexed=True)
+        clouds.append((moved.points[0], clouds[0][1] if moved.index is None else moved.index[0]))
     panels = []
     for cloud, index in clouds:
         shown = np.random.default_rng(0).permutation(len(cloud))[:_MOST_DRAWN]
@@ -42,7 +68,7 @@ def _panels(pipeline: Operator, points: Any, row_seeds: NDArray[np.int64]) -> li
 
 
 def save_preview(
-    pipeline: Operator, clouds: Sequence[NDArray[Any]], path: Path, *, seed: int, draws: int, overwrite: bool
+    pipeline: Transform, clouds: Sequence[NDArray[Any]], path: Path, *, seed: int, draws: int, overwrite: bool
 ) -> None:
     """Draws a row for each cloud: the original, then `draws` results, at one scale and coloured by original height."""
     figure = Figure(figsize=(2.2 * (draws + 1), 2.2 * len(clouds) + 0.3), layout="constrained")

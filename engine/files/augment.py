@@ -1,92 +1,185 @@
-"""Takes a file of clouds through a pipeline, a batch at a time, keeping all that the file holds."""
+"""Takes a scan, or a file, through a pipeline or an exported graph, keeping all that it holds. Needs no torch."""
 
-import json
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..cloud import Cloud
-from ..operator import Operator
-from ..pipeline_file import to_document
 from ..seeding import seeds
 from .atomic import atomic_write
-from .layout import Layout, find_layout
-from .stacks import file_format, open_sink, open_source
+from .errors import loss, naming
+from .formats import SUFFIXES, suffix_of
+from .meshes import carried_faces, welded
+from .reading import read
+from .scan import Array, Scan, first_copies, valid_rows
+from .streaming import can_stream, stream_file
+from .transform import Moved, Transform, follow, move_with_gaps
+from .writing import encode
 
-_BATCH_POINTS = 2**18
+
+@dataclass(frozen=True)
+class Options:
+    """How files are read, and what is left out of them.
+
+    Attributes:
+        up: the data's vertical axis, if not the one that the format fixes or else the pipeline has.
+        sample: how many points to draw from the surface of a mesh, in place of its vertices.
+        columns: names for the columns of a `.bin`, text or NumPy file.
+        dataset: the array of points in an HDF5 or NPZ file.
+        drop: parts to leave out, by the names that `Scan.parts` gives.
+        compact: whether to remove the repeats with which dropout, crop and sampling fill a lone cloud.
+    """
+
+    up: str | None = None
+    sample: int | None = None
+    columns: tuple[str, ...] = ()
+    dataset: str | None = None
+    drop: tuple[str, ...] = ()
+    compact: bool = False
+
+    def read(self, path: Path, seed: int) -> Scan:
+        scan = read(path, sample=self.sample, seed=seed, columns=self.columns, dataset=self.dataset)
+        return replace(scan.without(self.drop), up=self.up or scan.up)
 
 
 class Summary(NamedTuple):
+    """What was written for one input."""
+
+    paths: list[Path]
     clouds: int
-    points: int
-    normals: str | None  # where the normals were found
+    points: int  # of one cloud
+    dropped: int  # invalid points, of one cloud
+    normals: str | None = None  # where they were found, if a file of arrays had them
+
+
+def augment_scan(transform: Transform, scan: Scan, row_seeds: Array, *, compact: bool = False) -> Scan:
+    """`scan` after `transform`, about the scan's own vertical axis if it has one. There is a seed for each cloud."""
+    transform = transform.with_up(scan.up) if scan.up else transform
+    if scan.points.ndim == 3:
+        if compact:
+            raise ValueError("only a lone cloud can be made compact: the clouds of a batch would differ in size")
+        moved = move_with_gaps(transform, scan.points, scan.normals, row_seeds, indexed=bool(scan.fields))
+        fields = {name: follow(name, values, moved) for name, values in scan.fields.items()}
+        return replace(scan, points=moved.points, normals=moved.normals, fields=fields)
+
+    given = welded(scan) if scan.header.format == "stl" and scan.faces else scan.valid()
+    indexed = compact or bool(given.fields or given.faces or given.links or scan.grid)
+    normals = None if given.normals is None else given.normals[None]
+    moved = move_with_gaps(transform, given.points[None], normals, row_seeds, indexed=indexed)
+    faces = carried_faces(given, transform, row_seeds, moved)
+    normals = None if moved.normals is None else moved.normals[0]
+    if moved.index is None and scan.grid and (valid := valid_rows(scan.points)) is not None:
+        return replace(
+            scan, points=_put(scan.points, valid, moved.points[0]), normals=_put(scan.normals, valid, normals)
+        )
+    # LAS has no -1, and its class 0 means "never classified".
+    fields = {
+        name: follow(name, values[None], moved, labels=scan.header.format != "las")[0]
+        for name, values in given.fields.items()
+    }
+    grid = given.grid if moved.index is None else None
+    result = replace(given, points=moved.points[0], normals=normals, fields=fields, faces=faces, grid=grid)
+    return _without_repeats(result, moved) if compact else result
+
+
+def _put(original: Array | None, rows: Array, values: Array | None) -> Any:
+    if original is None:
+        return None
+    result = original.copy()
+    result[rows] = values
+    return result
+
+
+def _without_repeats(scan: Scan, moved: Moved) -> Scan:
+    if moved.index is None:
+        return scan
+    rows = first_copies(moved.index[0], scan.points)
+    faces = scan.faces and replace(scan.faces, corners=np.searchsorted(rows, scan.faces.corners))
+    return replace(scan.at(rows), faces=faces)
+
+
+def numbered(path: Path, number: int, count: int) -> Path:
+    """`path` for one of `count` copies: as it is for a single one, and else like `scan_0.ply`."""
+    ending = len(suffix_of(path))
+    return path if count == 1 else path.with_name(f"{path.name[:-ending]}_{number}{path.name[-ending:]}")
 
 
 def augment_file(
-    pipeline: Operator,
+    transform: Transform,
     source: Path,
     target: Path,
     *,
     seed: int,
     copies: int = 1,
-    dataset: str | None = None,
+    options: Options | None = None,
     overwrite: bool = False,
+    threads: int | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Summary:
-    """Writes `copies` of the file's clouds, one set after another, as `pipeline(clouds, seed)` would give them."""
-    file_format(target)
+    """Writes `copies` of the file's clouds, one set after another, as `pipeline(clouds, seed)` would give them.
+
+    They go into one file if its format holds a batch, and otherwise into numbered files.
+
+    Args:
+        threads: how many may compress HDF5; by default one for each core.
+    """
+    suffix, options = suffix_of(target), options or Options()
     if copies < 1:
         raise ValueError(f"copies must be at least 1, got {copies}")
-    if target.exists() and source.exists() and target.samefile(source):
-        raise ValueError(f"{target} is the input; write to another file")
-    with open_source(source) as opened, atomic_write(target, overwrite=overwrite) as scratch:
-        layout = find_layout(opened, dataset)
-        normals, total = layout.find_normals(), copies * layout.clouds
-        step = max(1, _BATCH_POINTS // max(layout.count, pipeline.output_count(layout.count)))
-        leading = () if layout.lone and copies == 1 else (total,)
-        sample = _augment_batch(pipeline, layout, normals, 0, seeds(seed, 1))
-        layouts = {name: (leading + array.shape[1:], array.dtype) for name, array in sample.items()}
-        notes = {"pointmorph": json.dumps({"seed": seed, "pipeline": to_document(pipeline, strict=False)})}
-        with open_sink(scratch, opened, layouts, notes) as sink:
-            for copy in range(copies):
-                for first in range(0, layout.clouds, step):
-                    row, size = copy * layout.clouds + first, min(step, layout.clouds - first)
-                    batch = _augment_batch(pipeline, layout, normals, first, seeds(seed, size, start=row))
-                    for name, array in batch.items():
-                        sink[name][slice(row, row + size) if leading else ...] = array if leading else array[0]
-                    progress(row + size, total)
-    place = normals and (f"columns {normals[1]} to {normals[1] + 2}" if normals[1] else repr(normals[0]))
-    return Summary(total, sample[layout.points].shape[1], place)
+    files = 1 if SUFFIXES.get(suffix) == "arrays" else copies
+    targets = [numbered(target, number, files) for number in range(files)]
+    for path in targets:
+        if path.exists() and source.exists() and path.samefile(source):
+            raise ValueError(f"{path} is the input; write to another file")
+    transform = transform.with_up(options.up) if options.up else transform
+
+    with ExitStack() as stack:
+        scratches = [stack.enter_context(atomic_write(path, overwrite=overwrite)) for path in targets]
+        if can_stream(source, target) and not (options.columns or options.compact):
+            streamed = stream_file(
+                transform,
+                source,
+                scratches[0],
+                seed=seed,
+                copies=copies,
+                dataset=options.dataset,
+                drop=options.drop,
+                threads=threads,
+                progress=progress,
+            )
+            return Summary(targets, *streamed)
+        scan = options.read(source, seed)
+        scan = _repeated(scan, copies) if files < copies else scan
+        clouds = len(scan.points) if scan.points.ndim == 3 else 1
+        for number, scratch in enumerate(scratches):
+            with naming(source):
+                result = augment_scan(transform, scan, seeds(seed, clouds, start=number), compact=options.compact)
+            with naming(targets[number]), scratch.open("w+b") as file:
+                result = encode(file, result, suffix)
+            progress(number + 1, files)
+    return Summary(targets, files * clouds, result.points.shape[-2], result.dropped)
 
 
-def _augment_batch(
-    pipeline: Operator, layout: Layout, normals: tuple[str, int] | None, first: int, row_seeds: NDArray[np.int64]
-) -> dict[str, NDArray[Any]]:
-    last = first + len(row_seeds)
-    arrays = {name: layout.read(name, first, last) for name in layout.per_point}
-    vectors = [(layout.points, 0)] + ([normals] if normals else [])
-    given: list[Any] = [layout.vectors(name, arrays[name], column, first) for name, column in vectors]
-    probe: Any = np.zeros(given[0].shape[:2], np.uint8)  # unsigned labels widen if points can be added
-    cloud: Any = pipeline(Cloud(*given)._replace(labels=probe), row_seeds)
+def _repeated(scan: Scan, copies: int) -> Scan:
+    """A batch of `copies` sets of the scan's clouds."""
+    if scan.faces or scan.links:
+        raise loss(
+            "a batch of copies cannot hold", ["faces"] if scan.faces else list(scan.links), "Write a mesh format"
+        )
+    scan, lone = scan.valid(), scan.points.ndim == 2
 
-    adds_points = cloud.labels.dtype != probe.dtype
-    batch = {name: _follow(array, cloud.index, adds_points) for name, array in arrays.items()}
-    for (name, column), result in zip(vectors, cloud, strict=False):
-        batch[name][..., column : column + 3] = result
-    return batch | {name: layout.read(name, first, last) for name in layout.per_cloud}
+    def repeat(values: Array) -> Array:
+        return np.concatenate([values[None] if lone else values] * copies)
 
-
-def _follow(field: NDArray[Any], index: NDArray[np.int64], adds_points: bool) -> NDArray[Any]:
-    """A per-point field at the output's points. At a new point a label, one integer, is -1; all else is zero."""
-    if index.shape[1] == field.shape[1] and (index == np.arange(index.shape[1])).all() and not adds_points:
-        return field.copy()
-    gathered: NDArray[Any] = field[np.arange(len(field))[:, None], index]
-    is_label = field.dtype.kind in "iu" and field[0, 0].size == 1
-    if is_label and adds_points and field.dtype.kind == "u":
-        gathered = gathered.astype(f"i{min(2 * field.itemsize, 8)}")
-    if (new := index < 0).any():
-        gathered[new] = np.array(-1 if is_label else "" if field.dtype.kind in "OS" else 0)
-    return gathered
+    per_cloud = {name for name, values in scan.extras.items() if not lone and values.shape[:1] == scan.points.shape[:1]}
+    return replace(
+        scan,
+        points=repeat(scan.points),
+        normals=None if scan.normals is None else repeat(scan.normals),
+        fields={name: repeat(values) for name, values in scan.fields.items()},
+        extras=scan.extras | {name: repeat(scan.extras[name]) for name in per_cloud},
+        grid=None,
+    )

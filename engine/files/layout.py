@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..checks import check_points_shape, check_values
+from ..checks import check_points_shape
 from .columns import find_unit_columns
 from .stacks import Source
 
-_POINT_NAMES = ("data", "points", "point", "xyz", "pos", "coord", "coords")
+POINT_NAMES = ("points", "point", "xyz", "pos", "coord", "coords", "data")
 _NORMAL_NAMES = ("normal", "normals")
 
 
@@ -30,13 +30,7 @@ class Layout:
         try:
             return np.asarray(array[...][None] if self.lone else array[first:last])
         except OSError as error:
-            raise ValueError(f"{self.source.path}: cannot read {name!r}: {error}") from None
-
-    def vectors(self, name: str, batch: NDArray[Any], column: int, first: int) -> NDArray[Any]:
-        """Three columns of a `batch` that was read from cloud `first` on, checked to be finite."""
-        vectors = batch[..., column : column + 3]
-        check_values(f"{self.source.path}: {name}", vectors[0] if self.lone else vectors, first)
-        return vectors
+            raise ValueError(f"cannot read {name!r}: {error}") from None
 
     def row_shape(self, name: str) -> tuple[int, ...]:
         """The shape of one cloud's part of an array."""
@@ -72,28 +66,25 @@ def _base_name(name: str) -> str:
     return name.rpartition("/")[2].lower()
 
 
-def find_layout(source: Source, points: str | None = None, prefix: str | None = None) -> Layout:
+def find_layout(source: Source, points: str | None = None) -> Layout:
     """The layout round the array `points`. By default that is the one with a usual name, or the only one that fits."""
-    arrays, prefix = source.arrays, f"{source.path}: " if prefix is None else prefix
+    arrays = source.arrays
     if points is None:
         fitting = [name for name, array in arrays.items() if array.ndim in (2, 3) and array.dtype.kind == "f"]
         fitting = [name for name in fitting if arrays[name].shape[-1] >= 3 and _base_name(name) not in _NORMAL_NAMES]
-        named = [name for name in arrays if _base_name(name) in _POINT_NAMES and arrays[name].ndim >= 2]
+        named = [name for name in arrays if _base_name(name) in POINT_NAMES and arrays[name].ndim >= 2]
         candidates = list(arrays) if len(arrays) == 1 else named or fitting
         points = candidates[0] if len(candidates) == 1 else None
     if points is None or points not in arrays:
         listing = ", ".join(f"{name} {list(array.shape or ())}" for name, array in arrays.items()) or "no data sets"
-        raise ValueError(f"{prefix}name the data set of points with --dataset. The file has: {listing}")
+        raise ValueError(f"name the data set of points with --dataset. The file has: {listing}")
 
     shape, dtype = tuple(arrays[points].shape or ()), arrays[points].dtype
-    try:
-        # Further columns are fields, unless the cloud lies on its side.
-        wide = len(shape) >= 2 and shape[-1] > 3 and not (shape[-2] <= 9 < shape[-1] or shape[-2] == 3)
-        check_points_shape((*shape[:-1], 3) if wide else shape)
-        if dtype.kind != "f":
-            raise ValueError(f"points must be floating-point, got {dtype}")
-        if shape[0] == 0:
-            raise ValueError("there are no clouds")
-    except ValueError as error:
-        raise ValueError(f"{prefix}{error}") from None
+    # Further columns are fields, unless the cloud lies on its side.
+    wide = len(shape) >= 2 and shape[-1] > 3 and not (shape[-2] <= 9 < shape[-1] or shape[-2] == 3)
+    check_points_shape((*shape[:-1], 3) if wide else shape)
+    if dtype.kind != "f":
+        raise ValueError(f"points must be floating-point, got {dtype}")
+    if shape[0] == 0:
+        raise ValueError("there are no clouds")
     return Layout(source, points, len(shape) == 2, shape[0] if len(shape) == 3 else 1, shape[-2])

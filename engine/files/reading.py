@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..checks import MAX_POINTS
-from .formats import SUFFIXES, NotACloudError, Request, format_of, suffix_of
+from .errors import naming
+from .formats import SUFFIXES, Request, format_of, suffix_of
 from .scan import Scan, split_names
 from .surface import sample_surface
 
@@ -40,12 +41,9 @@ def read(
         raise ValueError(f"sample must be between 1 and {MAX_POINTS:,}, got {sample}")
     if not path.is_file():
         raise FileNotFoundError(f"{path}: no such file")
-    try:
-        with path.open("rb") as file:
-            scan = decode(file, request)
+    with naming(path), path.open("rb") as file:
+        scan = decode(file, request)
         return scan if sample is None or scan.faces is None else sample_surface(scan, sample, seed)
-    except ValueError as error:
-        raise (NotACloudError if isinstance(error, NotACloudError) else ValueError)(f"{path}: {error}") from None
 
 
 def decode(file: BinaryIO, request: Request) -> Scan:

@@ -1,6 +1,5 @@
 """Everything that one file holds, whatever its format. Needs no torch."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -141,21 +140,18 @@ def split_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names or ()) if name.strip())
 
 
-def loss(cause: str, parts: list[str], remedy: str) -> ValueError:
-    """The refusal to lose `parts`, with the ways round it."""
-    sampling = ", sample the surface with --sample N" if "faces" in parts else ""
-    parts = [part for part in parts if not (part.startswith("faces.") and "faces" in parts)]
-    names = ",".join(parts)
-    return ValueError(
-        f"{cause} {', '.join(parts)}. {remedy}{sampling}, or pass --drop {shlex.quote(names)} "
-        "(in Python, use `scan.without`)"
-    )
-
-
 def valid_rows(points: Array) -> Array | None:
     """Which of the points, [N, 3], are finite; or None if all are."""
     finite = np.isfinite(points)
     return None if finite.all() else finite[:, 0] & finite[:, 1] & finite[:, 2]
+
+
+def first_copies(index: Array, points: Array) -> Array:
+    """The rows of a lone cloud that are the first from their source row. New points are compared by position."""
+    old, new = np.flatnonzero(index >= 0), np.flatnonzero(index < 0)
+    old = old[np.unique(index[old], return_index=True)[1]]
+    new = new[np.unique(points[new], axis=0, return_index=True)[1]]
+    return np.sort(np.concatenate([old, new]))
 
 
 def starts_of(sizes: Array) -> Array:

@@ -1,46 +1,49 @@
 """HDF5 and NPY files as named arrays that are read and written a slice at a time."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-_SUFFIXES = {".h5": "hdf5", ".hdf5": "hdf5", ".hdf": "hdf5", ".npy": "npy"}
+from .appending import Appender, GzipAppender
+from .errors import loss
+
+STACK_SUFFIXES = {".h5": "HDF5", ".hdf5": "HDF5", ".hdf": "HDF5", ".npy": "NPY"}
 NPY_NAME = "data"
-
-
-def file_format(path: Path) -> str:
-    """The format that the name's suffix stands for."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise ValueError(f"{path}: the name must end in one of {', '.join(_SUFFIXES)}")
-    return _SUFFIXES[path.suffix.lower()]
+_CHUNK_CACHE_BYTES = 2**26  # for each data set, so that a chunk that spans batches is unpacked once
 
 
 class Source(NamedTuple):
     """An open file."""
 
-    path: Path
     arrays: dict[str, Any]
     root: Any = None  # of an HDF5 file
 
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
-    kind = file_format(path)
+    kind = STACK_SUFFIXES[path.suffix.lower()]
     if not path.is_file():
         raise FileNotFoundError(f"{path}: no such file")
     try:
-        opened: Any = h5py.File(path) if kind == "hdf5" else np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError, EOFError) as error:
-        raise ValueError(f"{path} is not a readable {kind.upper()} file: {error}") from None
-    if kind == "npy":
-        yield Source(path, {NPY_NAME: opened})
+        opened: Any = (
+            h5py.File(path, rdcc_nbytes=_CHUNK_CACHE_BYTES)
+            if kind == "HDF5"
+            else np.lib.format.open_memmap(path, mode="r")
+        )
+    except (OSError, ValueError, EOFError, SyntaxError, TokenError) as error:
+        raise ValueError(f"{path} is not a readable {kind} file: {error}") from None
+    if kind == "NPY":
+        yield Source({NPY_NAME: opened})
         return
     with opened:
-        yield Source(path, datasets_in(opened), opened)
+        yield Source(datasets_in(opened), opened)
 
 
 def datasets_in(root: Any) -> dict[str, Any]:
@@ -57,33 +60,47 @@ def _members(root: Any) -> list[tuple[str, Any]]:
 
 @contextmanager
 def open_sink(
-    path: Path, source: Source, layouts: dict[str, tuple[tuple[int, ...], Any]], notes: dict[str, Any]
-) -> Iterator[dict[str, Any]]:
-    """Creates a file like `source`, and yields an empty array for each (shape, type) in `layouts`.
+    path: Path,
+    source: Source,
+    layouts: dict[str, tuple[tuple[int, ...], Any]],
+    notes: dict[str, Any],
+    threads: int | None,
+) -> Iterator[dict[str, Appender]]:
+    """Creates a file like `source`, and yields an empty array to fill for each (shape, type) in `layouts`.
 
-    All else is copied: other data sets, groups, links and attributes. HDF5 also records `notes`.
+    All else is copied: the source's other arrays, groups, links and attributes. HDF5 also records `notes`.
     """
-    if file_format(path) == "npy":
+    if STACK_SUFFIXES[path.suffix] == "NPY":
         name, (shape, dtype) = next(iter(layouts.items()))
         if others := [other for other in source.arrays if other != name]:
-            raise ValueError(f"an NPY file holds one array, and would lose {', '.join(others)}; write to .h5")
+            raise loss("an NPY file holds one array, and would lose", others, "Write .h5 or .npz")
         array = np.lib.format.open_memmap(path, mode="w+", dtype=dtype, shape=shape)
-        yield {name: array}
+        yield {name: Appender(array)}
         array.flush()
         return
-    with h5py.File(path, "w") as file:
+    with h5py.File(path, "w") as file, ThreadPoolExecutor(threads or core_count()) as pool:
+        sink = {}
         for name, item in _members(source.root) if source.root else source.arrays.items():
             if name in layouts:
-                _copy_attributes(item, file.create_dataset(name, *layouts[name], **_filters(item, layouts[name][0])))
+                dataset = file.create_dataset(name, *layouts[name], **_filters(item, layouts[name][0]))
+                _copy_attributes(item, dataset)
+                sink[name] = GzipAppender(dataset, pool) if GzipAppender.suits(dataset) else Appender(dataset)
             elif isinstance(item, h5py.Group):
                 _copy_attributes(item, file.create_group(name))
-            elif isinstance(item, h5py.HLObject):
-                file.copy(item, name)
-            else:
+            elif not isinstance(item, h5py.HLObject):
                 file[name] = item
+            elif name in source.arrays or not isinstance(item, h5py.Dataset):
+                file.copy(item, name)
         _copy_attributes(source.root, file)
         file.attrs.update(notes)
-        yield {name: file[name] for name in layouts}
+        yield sink
+        for appender in sink.values():
+            appender.finish()
+
+
+def core_count() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _copy_attributes(source: Any, target: Any) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..checks import check_field_shapes, check_points_shape
 from .atomic import atomic_write
+from .errors import loss, naming
 from .formats import format_of, suffix_of
-from .scan import Scan, loss
+from .scan import Scan
 
 
 def write(path: str | os.PathLike[str], cloud: Any, *, overwrite: bool = False) -> Scan:
@@ -24,11 +25,8 @@ def write(path: str | os.PathLike[str], cloud: Any, *, overwrite: bool = False) 
     path = Path(path)
     suffix = suffix_of(path)
     scan = _as_scan(cloud)
-    with atomic_write(path, overwrite=overwrite) as scratch, scratch.open("w+b") as file:
-        try:
-            return encode(file, scan, suffix)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
+    with atomic_write(path, overwrite=overwrite) as scratch, scratch.open("w+b") as file, naming(path):
+        return encode(file, scan, suffix)
 
 
 def encode(file: BinaryIO, scan: Scan, suffix: str) -> Scan:

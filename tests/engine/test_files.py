@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import pointmorph as pm
-from pointmorph.engine.files import augment
-from pointmorph.engine.files.augment import augment_file
+from pointmorph.engine.files import augment, streaming
+from pointmorph.transforms import as_transform
 from tests.clouds import blobs, unit_vectors
 
 PIPELINE = pm.Compose(pm.PointWOLF(), pm.Outliers(3), pm.Shuffle())
@@ -16,7 +16,11 @@ NORMALS = unit_vectors(POINTS.shape).astype(np.float32)
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(augment, "_BATCH_POINTS", 200)
+    monkeypatch.setattr(streaming, "_BATCH_POINTS", 200)
+
+
+def augment_file(pipeline, source, target, dataset=None, **settings):
+    return augment.augment_file(as_transform(pipeline), source, target, options=pm.Options(dataset=dataset), **settings)
 
 
 def write_h5(path, **arrays):
@@ -88,7 +92,7 @@ def with_nan():
         ({"data": POINTS[:0]}, "out.h5", "no clouds"),
         ({"data": POINTS.astype(int)}, "out.h5", "floating-point"),
         ({"data": POINTS, "label": np.arange(10)}, "out.npy", "would lose label"),
-        ({"data": POINTS}, "out.ply", "must end in"),
+        ({"data": POINTS}, "out.e57", "must end in"),
         ({"data": POINTS}, "in.h5", "is the input"),
     ],
 )

@@ -25,10 +25,6 @@ MAX_BYTES = 2**34
 """The most that one file may unpack to, unless a caller allows less."""
 
 
-class NotACloudError(ValueError):
-    """A file of a kind with many uses, such as .txt, holds something other than points."""
-
-
 @dataclass(frozen=True)
 class Request:
     """What a reader is told besides the bytes."""

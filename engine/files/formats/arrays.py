@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import h5py
@@ -35,7 +34,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     else:
         arrays, attributes = _read_hdf5(file, request)
 
-    layout = find_layout(Source(Path(), arrays), request.dataset, prefix="")
+    layout = find_layout(Source(arrays), request.dataset)
     table = arrays.pop(layout.points)
     table = table.astype(table.dtype.newbyteorder("="), copy=False)
     names = list(request.columns or unnamed(table.reshape(-1, table.shape[-1])[:4096]))
@@ -110,8 +109,9 @@ def _table(scan: Scan, names: list[str]) -> Array:
 
 def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
     if suffix == ".npy" and scan.header.format == "records":
-        columns = {name: _storable(values) for name, values in to_columns(scan, "records").items()}
-        dtype = [(name, values.dtype, values.shape[1:]) for name, values in columns.items() if values is not None]
+        stored = {name: _storable(values) for name, values in to_columns(scan, "records").items()}
+        columns = {name: values for name, values in stored.items() if values is not None}
+        dtype = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
         np.save(file, np.rec.fromarrays(list(columns.values()), dtype=dtype), allow_pickle=False)
         return
     native = scan.native("arrays") or _Native("points")
@@ -126,8 +126,8 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
     for name, values in (scan.fields | scan.extras).items():
         if name in arrays:
             raise ValueError(f"a field may not be named {name!r}")
-        if name not in names and (stored := _storable(values)) is not None:
-            arrays[name] = stored
+        if name not in names and (array := _storable(values)) is not None:
+            arrays[name] = array
     if suffix == ".npz":
         write_npz(file, arrays)
         return

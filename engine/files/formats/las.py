@@ -129,7 +129,7 @@ def _coordinates(records: Array, header: Any) -> Array:
 def _fields(records: Array, point_format: Any) -> dict[str, Array]:
     """Every dimension but the coordinates. Bit fields are unpacked, and scaled extra dimensions scaled."""
     packed = laspy.point.dims.COMPOSED_FIELDS[point_format.id]
-    fields = {}
+    fields: dict[str, Array] = {}
     for name in (records.dtype.names or ())[len(_STORED_AXES) :]:
         if name in packed:
             flags = records[name].copy()

@@ -96,18 +96,22 @@ def _end_to_end(rows: Array) -> Array:
     return np.ascontiguousarray(whole).view(rows.dtype).ravel()
 
 
+def _unsigned(dtype: np.dtype[Any]) -> struct.Struct:
+    """A negative size is read as a huge one, which no file has room for."""
+    return struct.Struct(dtype.str[0].replace("|", "<") + {1: "B", 2: "H", 4: "I"}[dtype.itemsize])
+
+
 def _parse_uneven(file: BinaryIO, element: Element) -> Table:
     """Walks the rows, since each one's place depends on the lists before it."""
     data, place = file.read(), 0
-    steps = [
+    steps: list[tuple[int, struct.Struct | None, list[int]]] = [
         (
             dtype.itemsize,
-            size_dtype and struct.Struct(size_dtype.str[0].replace("|", "<") + size_dtype.char.upper()),
+            None if size_dtype is None else _unsigned(size_dtype),
             [],
         )
         for _, dtype, size_dtype in element.properties
     ]
-    places: list[int]
     try:
         for _ in range(element.count):
             for itemsize, size, places in steps:

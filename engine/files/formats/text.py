@@ -78,7 +78,7 @@ def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
 
 def _guess_names(sample: list[Array], suffix: str) -> list[str]:
     """With no header: x, y and z come first, unit vectors are normals, and PTS has a layout of its own."""
-    rows = np.stack([np.full(len(column), 2.0) if column.dtype == object else column for column in sample], 1)
+    rows = np.stack([column if column.dtype.kind in "fiub" else np.full(len(column), 2) for column in sample], 1)
     names = unnamed(rows)
     others = [number for number, name in enumerate(names) if name not in AXES + NORMALS]
     if suffix in (".pts", ".xyzrgb"):
@@ -101,23 +101,27 @@ def _quoted(text: str) -> str:
     return text if re.fullmatch(r"[\w.:]+", text) else '"' + text.replace('"', '""') + '"'
 
 
+def _dialect_for(scan: Scan, suffix: str) -> Dialect:
+    """A header is written unless a reader would name the columns rightly without one."""
+    columns = single_columns(to_columns(scan, ""))
+    implied = _guess_names([values[:_SAMPLED_ROWS] for values in columns.values()], suffix)
+    separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
+    return Dialect(separator, ".", (), suffix == ".pts", separator is not None or list(columns) != implied)
+
+
 def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
+    """A file of the kind that the scan came from is written in the same dialect."""
     dialect, source_suffix = scan.native("text") or (None, None)
-    same = source_suffix == suffix
-    columns = single_columns(to_columns(scan, "text" if same else ""))
-    if not same:
-        names = list(columns)
-        implied = _guess_names(
-            [values[:_SAMPLED_ROWS] for values in columns.values() if values.dtype.kind in "fiub"], suffix
-        )
-        separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
-        dialect = Dialect(separator, ".", (), suffix == ".pts", separator is not None or names != implied)
+    columns = single_columns(to_columns(scan, "text" if source_suffix == suffix else ""))
+    if dialect is None or source_suffix != suffix:
+        dialect = _dialect_for(scan, suffix)
+    elif list(columns) != list(scan.header.names.values()) and _dialect_for(scan, suffix).named:
+        dialect = dialect._replace(named=True)
     separator = dialect.separator or " "
     lines = [_note(line) for line in dialect.notes] + [str(len(scan.points))] * dialect.counted
-    named = dialect.named or (same and set(columns) != set(scan.header.names.values()) and len(columns) > 3)
-    write_header(file, lines + [separator.join(map(_quoted, columns))] * named)
-    quote = np.frompyfunc(_quoted, 1, 1)
-    cells = [values if values.dtype.kind in "fiub" else quote(values) for values in columns.values()]
+    write_header(file, lines + [separator.join(map(_quoted, columns))] * dialect.named)
+    quoted = np.vectorize(_quoted, [object])
+    cells = [values if values.dtype.kind in "fiub" else quoted(values) for values in columns.values()]
     write_table(file, cells, separator, dialect.decimal)
 
 

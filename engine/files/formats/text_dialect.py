@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..columns import AXES, usual_names
+from ..errors import NotACloudError
 from ..lines import Lines, as_array
-from . import NotACloudError
 
 MAX_TITLE_LINES = 1000
 _SAMPLED_LINES = 200

@@ -1,0 +1,30 @@
+"""Errors that say which file is at fault, and how to go on."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class NotACloudError(ValueError):
+    """A file of a kind with many uses, such as .txt, holds something other than points."""
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts `path` before the message of any error about data."""
+    try:
+        yield
+    except (ValueError, OverflowError) as error:
+        raise (NotACloudError if isinstance(error, NotACloudError) else ValueError)(f"{path}: {error}") from None
+
+
+def loss(cause: str, parts: list[str], remedy: str) -> ValueError:
+    """The refusal to lose `parts`, with the ways round it."""
+    sampling = ", sample the surface with --sample N" if "faces" in parts else ""
+    parts = [part for part in parts if not (part.startswith("faces.") and "faces" in parts)]
+    names = ",".join(parts)
+    return ValueError(
+        f"{cause} {', '.join(parts)}. {remedy}{sampling}, or pass --drop {shlex.quote(names)} "
+        "(in Python, use `scan.without`)"
+    )

@@ -1,0 +1,118 @@
+"""An exported graph, or anything with a signature, as the `Transform` that files go through. Needs no torch."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..engine.files.scan import Array
+from ..engine.files.transform import Moved, moved_rows
+from .inputs import Arrays
+from .runners import Graph, load_graph
+from .signature import Signature
+
+KEEP_HANDEDNESS = frozenset(
+    {"Compose", "OneOf", "Elastic", "Jitter", "Normalize", "PointWOLF", "Rotate", "Scale", "Shear", "Translate"}
+)
+KEEP_ROWS = KEEP_HANDEDNESS | {"Flip"}
+"""A graph of these operators alone needs no `index` output for a file's fields to follow its points."""
+
+
+class SignedTransform:
+    """A `Transform` for whatever has a signature and runs on named arrays."""
+
+    signature: Signature
+    run: Callable[[Mapping[str, Array]], Arrays]
+
+    @property
+    def up(self) -> str:
+        return str(self.signature.pipeline.get("up", "y"))
+
+    @property
+    def may_mirror(self) -> bool:
+        return not set(_operators(self.signature.pipeline)) <= KEEP_HANDEDNESS
+
+    def with_up(self, up: str) -> Self:
+        if up != self.up:
+            raise ValueError(
+                f"the data's vertical axis is {up}, but the graph was exported for {self.up}: export it with "
+                f"--up {up}, or pass --up {self.up} to use it as it is"
+            )
+        return self
+
+    def document(self) -> dict[str, Any]:
+        return self.signature.pipeline
+
+    def move(self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool) -> Moved:
+        fields, operators = self.signature.fields, set(_operators(self.signature.pipeline))
+        needed = ["normals"] * (normals is not None) + ["index"] * (indexed and not operators <= KEEP_ROWS)
+        if not set(needed) <= set(fields):
+            raise ValueError(f"to keep all that this file holds, export the graph with --fields {','.join(needed)}")
+        inputs = {"points": points, "seed": seeds} | ({} if normals is None else {"normals": normals})
+        sizes: dict[int | str, int] = {"B": len(points), "N": points.shape[1], "C": 1, 3: 3}
+        for name, spec in self.signature.inputs.items():
+            if name not in inputs:
+                inputs[name] = np.zeros([sizes[size] for size in spec.shape], spec.dtype)
+        outputs = self.run(inputs)
+        index = outputs.get("index_out")
+        adds_points = index is not None and ("Outliers" in operators or bool(index.min() < 0))
+        return Moved(
+            outputs["points_out"].astype(points.dtype, copy=False),
+            None if normals is None else outputs["normals_out"].astype(normals.dtype, copy=False),
+            index if index is None or adds_points else moved_rows(index, points.shape[1]),
+            adds_points,
+        )
+
+
+def _operators(value: Any) -> Iterator[str]:
+    """The names of the operators anywhere in a pipeline's document."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if isinstance(item, dict) and key != "operator":
+                yield key
+            yield from _operators(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _operators(item)
+
+
+@dataclass(frozen=True)
+class GraphTransform(SignedTransform):
+    """It holds the file's bytes, so that it can be sent to a worker on another machine."""
+
+    signature: Signature
+    suffix: str
+    data: bytes
+    threads: int | None = None
+
+    @classmethod
+    def load(cls, path: Path) -> "GraphTransform":
+        return cls(load_graph(path, threads=1).signature, path.suffix, path.read_bytes())
+
+    @cached_property
+    def _graph(self) -> Graph:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"graph{self.suffix}")
+            path.write_bytes(self.data)
+            return load_graph(path, threads=self.threads)
+
+    def run(self, inputs: Mapping[str, Array]) -> Arrays:
+        return self._graph.run(inputs)
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    def in_worker(self, threads: int, device: str = "cpu") -> "GraphTransform":
+        if self.suffix.lower() != ".onnx":
+            import torch
+
+            torch.set_num_threads(threads)
+        return replace(self, threads=threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GraphTransform, (self.signature, self.suffix, self.data, self.threads)  # less the open session

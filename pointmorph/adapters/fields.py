@@ -1,0 +1,93 @@
+"""Augments a batch whose per-point fields have any names, as tensors on any device or as arrays."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..engine.cloud import Cloud
+from ..engine.files.columns import find_unit_columns
+from ..engine.files.transform import Moved, follow, is_measurement
+from ..engine.files.writing import as_numpy
+from ..engine.operator import Operator
+
+Fields = dict[Any, Any]
+"""Values for each point, by name or by place in a tuple. The points come first."""
+
+_NORMAL_KEYS = ("normals", "normal", "norm")
+_SAMPLED_POINTS = 64
+
+
+class Place(NamedTuple):
+    """Three columns of a field."""
+
+    key: Hashable
+    column: int
+
+
+def find_normals(fields: Fields) -> Place | None:
+    """A field named as normals; or else unit vectors after x, y and z, or in a field that has no name."""
+    first, *others = fields
+    points = fields[first]
+    for key in others:
+        if key in _NORMAL_KEYS and fields[key].shape == (*points.shape[:-1], 3):
+            return Place(key, 0)
+    if points.shape[-1] >= 6 and (column := _unit_column(points[..., 3:])) is not None:
+        return Place(first, 3 + column)
+    for key in others:
+        if isinstance(key, int) and fields[key].shape == (*points.shape[:-1], 3) and _unit_column(fields[key]) == 0:
+            return Place(key, 0)
+    return None
+
+
+def _unit_column(values: Any) -> int | None:
+    sample = as_numpy(values[..., :_SAMPLED_POINTS, :])
+    return find_unit_columns(sample) if sample.dtype.kind == "f" else None
+
+
+def augment_fields(
+    pipeline: Operator, fields: Fields, normals: Place | None, seeds: Any, *, indexed: bool = False
+) -> tuple[Fields, Any]:
+    """The fields of a batch, each [B, N, ...], after `pipeline`; and each point's source row, if anything needs it."""
+    first = next(iter(fields))
+    points = fields[first]
+    if len(fields) == 1 and points.shape[-1] <= 3 and not indexed:
+        return {first: pipeline(points, seeds)}, None
+    if points.shape[-2] == 3 < 9 < points.shape[-1]:
+        raise ValueError(f"points of shape {list(points.shape)} look channels-first, so swap the last two axes")
+    places = [Place(first, 0), *([normals] if normals else [])]
+    cloud: Any = pipeline(Cloud(*(fields[key][..., column : column + 3] for key, column in places)), seeds)
+    results = {key: vectors for (key, _), vectors in zip(places, cloud, strict=False) if fields[key].shape[-1] == 3}
+    adds_points = len(results) < len(fields) and bool((cloud.index < 0).any())
+    moved = {
+        key: results[key] if key in results else _follow(key, values, cloud.index, adds_points)
+        for key, values in fields.items()
+    }
+    for (key, column), vectors in zip(places, cloud, strict=False):
+        if key not in results:
+            moved[key][..., column : column + 3] = vectors
+    return moved, cloud.index
+
+
+def _follow(key: Hashable, field: Any, index: Any, adds_points: bool) -> Any:
+    """A new array or tensor of the field at the output's points."""
+    if not isinstance(field, Tensor):
+        return follow(str(key), field, Moved(field, None, as_numpy(index), adds_points))
+    index = torch.as_tensor(index, device=field.device)
+    gathered = field[torch.arange(len(field), device=field.device)[:, None], index]
+    if adds_points:
+        is_integer = not (field.is_floating_point() or field.dtype == torch.bool)
+        is_label = is_integer and field[0, 0].numel() == 1 and not is_measurement(str(key))
+        gathered = gathered.long() if is_label and not field.dtype.is_signed else gathered
+        gathered[index < 0] = -1 if is_label else 0
+    return gathered
+
+
+def stacked(values: list[Any]) -> Any:
+    return torch.stack(values) if isinstance(values[0], Tensor) else np.stack(values)
+
+
+def joined(values: list[Any]) -> Any:
+    return torch.cat(values) if isinstance(values[0], Tensor) else np.concatenate(values)

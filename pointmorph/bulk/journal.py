@@ -1,0 +1,79 @@
+"""A record, kept in the output folder, of what each output is made from. It lets a run resume."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ..engine.files.atomic import atomic_write
+from .plan import Task
+
+_FOLDER = ".pointmorph"
+
+
+class State(Enum):
+    MISSING = auto()
+    DONE = auto()
+    TO_REPLACE = auto()  # an earlier run was told to replace it, and did not get that far
+    FOREIGN = auto()  # not made from this input with these settings
+
+
+class Journal:
+    """It is written before the work. An output appears whole or not at all, so one that is there is done."""
+
+    def __init__(self, output: Path) -> None:
+        self._output, self._path = output, output / _FOLDER / "journal.json"
+        try:
+            record = json.loads(self._path.read_bytes()) if self._path.exists() else {"seed": None, "outputs": {}}
+            self.seed: int | None = record["seed"]
+            self._entries: dict[str, list[Any]] = dict(record["outputs"])
+        except (ValueError, LookupError, TypeError):
+            raise ValueError(f"{self._path} is damaged; delete it, and pass --overwrite to start again") from None
+
+    def _name(self, task: Task) -> str:
+        return task.target.relative_to(self._output).as_posix()
+
+    def state(self, task: Task, settings: str) -> State:
+        if (found := _stamp(task.target)) is None:
+            return State.MISSING
+        key, replaced = self._entries.get(self._name(task), (None, None))
+        return State.FOREIGN if key != _key(task, settings) else State.TO_REPLACE if replaced == found else State.DONE
+
+    def intend(self, tasks: Iterable[Task], settings: str, seed: int) -> None:
+        """Records that `tasks` are about to run, and which files they will replace."""
+        self._entries |= {self._name(task): [_key(task, settings), _stamp(task.target)] for task in tasks}
+        with atomic_write(self._path, overwrite=True) as scratch:
+            scratch.write_text(json.dumps({"seed": seed, "outputs": self._entries}), encoding="utf-8")
+
+
+def _stamp(path: Path) -> list[int] | None:
+    """What tells one version of a file from another."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _key(task: Task, settings: str) -> str:
+    return hashlib.sha256(json.dumps([settings, task.name, task.copy, _stamp(task.source)]).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def open_journal(output: Path) -> Iterator[Journal]:
+    """The journal of `output`, which no other run may write to meanwhile."""
+    (output / _FOLDER).mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(output / _FOLDER / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise OSError(f"another run is writing to {output}") from None
+    try:
+        yield Journal(output)
+    finally:
+        lock.release()
