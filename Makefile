@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo test test-slow lint bench
+.PHONY: setup demo test test-slow test-integrations lint bench
 
 setup: .venv/installed
 
@@ -16,6 +16,10 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	touch $@
 
+.venv/ray-installed: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
+	touch $@
+
 # Numba's cache misses a change to a helper in another file, so any change to the kernels clears it.
 .venv/kernels-current: .venv/installed engine/constants.py engine/checks.py $(wildcard engine/kernels/*.py)
 	rm -f engine/kernels/__pycache__/*.nb[ic]
@@ -25,10 +29,14 @@ demo: .venv/kernels-current
 	$(BIN)/pointmorph demo
 
 test: .venv/kernels-current
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m 'not slow' $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m 'not slow and not integration' $(PYTEST_ARGS)
 
 test-slow: .venv/kernels-current
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow $(PYTEST_ARGS)
+
+# Ray, the examples in other frameworks, and long fuzzing.
+test-integrations: .venv/kernels-current .venv/ray-installed
+	$(BIN)/pytest -m integration $(PYTEST_ARGS)
 
 # mypy cannot follow setuptools' package-dir, so it reads a tree of links in the installed layout.
 lint: setup

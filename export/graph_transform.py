@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine.files.scan import Array
-from ..engine.files.transform import Moved, moved_rows
+from ..engine.files.transform import Beside, Moved, find_labels, moved_rows
 from .inputs import Arrays
 from .runners import Graph, load_graph
 from .signature import Signature
@@ -48,12 +48,16 @@ class SignedTransform:
     def document(self) -> dict[str, Any]:
         return self.signature.pipeline
 
-    def move(self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool) -> Moved:
+    def move(
+        self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool, beside: Beside = None
+    ) -> Moved:
         fields, operators = self.signature.fields, set(_operators(self.signature.pipeline))
         needed = ["normals"] * (normals is not None) + ["index"] * (indexed and not operators <= KEEP_ROWS)
         if not set(needed) <= set(fields):
             raise ValueError(f"to keep all that this file holds, export the graph with --fields {','.join(needed)}")
         inputs = {"points": points, "seed": seeds} | ({} if normals is None else {"normals": normals})
+        limits = {"target": self.signature.classes, "labels": self.signature.parts}
+        inputs |= find_labels([name for name, limit in limits.items() if limit and name in fields], beside, points)
         sizes: dict[int | str, int] = {"B": len(points), "N": points.shape[1], "C": 1, 3: 3}
         for name, spec in self.signature.inputs.items():
             if name not in inputs:

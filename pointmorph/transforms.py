@@ -16,7 +16,7 @@ def as_transform(pipeline: Any) -> Transform:
         return GraphTransform.load(Path(pipeline))
     from .engine.files.operator_transform import OperatorTransform
     from .engine.operator import Operator
-    from .engine.pipeline_file import load
+    from .loading import load
 
     if not (is_path or isinstance(pipeline, Operator)):
         raise TypeError(f"expected an operator, a preset's name or a path, got {type(pipeline).__name__}")

@@ -61,14 +61,20 @@ def augment_scan(transform: Transform, scan: Scan, row_seeds: Array, *, compact:
     if scan.points.ndim == 3:
         if compact:
             raise ValueError("only a lone cloud can be made compact: the clouds of a batch would differ in size")
-        moved = move_with_gaps(transform, scan.points, scan.normals, row_seeds, indexed=bool(scan.fields))
+        beside = scan.fields | scan.extras
+        moved = move_with_gaps(
+            transform, scan.points, scan.normals, row_seeds, indexed=bool(scan.fields), beside=beside
+        )
         fields = {name: follow(name, values, moved) for name, values in scan.fields.items()}
         return replace(scan, points=moved.points, normals=moved.normals, fields=fields)
 
     given = welded(scan) if scan.header.format == "stl" and scan.faces else scan.valid()
     indexed = compact or bool(given.fields or given.faces or given.links or scan.grid)
     normals = None if given.normals is None else given.normals[None]
-    moved = move_with_gaps(transform, given.points[None], normals, row_seeds, indexed=indexed)
+    beside = {
+        name: values[None] for name, values in (given.fields | given.extras).items() if isinstance(values, np.ndarray)
+    }
+    moved = move_with_gaps(transform, given.points[None], normals, row_seeds, indexed=indexed, beside=beside)
     faces = carried_faces(given, transform, row_seeds, moved)
     normals = None if moved.normals is None else moved.normals[0]
     if moved.index is None and scan.grid and (valid := valid_rows(scan.points)) is not None:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..calling import seeds_for
 from ..cloud import Cloud
 from ..operator import Operator
 from ..pipeline_file import to_document
-from ..seeding import resolve_seeds
 from .augment import augment_scan
 from .scan import Array, Scan
-from .transform import Moved, moved_rows
+from .transform import Beside, Moved, find_labels, moved_rows
 from .writing import as_numpy
 
 
@@ -41,16 +41,21 @@ class OperatorTransform:
             digest.update(weights.flatten().view(torch.uint8).numpy(force=True).tobytes())
         return digest.hexdigest()
 
-    def move(self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool) -> Moved:
+    def move(
+        self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool, beside: Beside = None
+    ) -> Moved:
+        given = find_labels(self.pipeline.required_fields(), beside, points)
         with torch.no_grad():
-            if normals is None and not indexed:
+            if normals is None and not (indexed or given):
                 return Moved(as_numpy(self.pipeline(self._placed(points), seeds)), None, None, False)
-            probe = np.zeros(points.shape[:2], np.uint8)  # unsigned labels widen if points can be added
-            cloud = self.pipeline(Cloud(self._placed(points), self._placed(normals), None, self._placed(probe)), seeds)
-        points_out, normals_out, _, labels, _, index = (None if part is None else as_numpy(part) for part in cloud)
-        assert points_out is not None and labels is not None and index is not None
-        adds_points = labels.dtype != probe.dtype
-        return Moved(points_out, normals_out, index if adds_points else moved_rows(index, points.shape[1]), adds_points)
+            # Unsigned labels widen if points can be added.
+            given = {"points": points, "labels": np.zeros(points.shape[:2], np.uint8)} | given
+            parts = {name: self._placed(array) for name, array in given.items()}
+            cloud = self.pipeline(Cloud(normals=self._placed(normals), **parts), seeds)
+        index = as_numpy(cloud.index)
+        adds_points = as_numpy(cloud.labels).dtype != given["labels"].dtype or index.min() < 0
+        index = index if adds_points else moved_rows(index, points.shape[1])
+        return Moved(as_numpy(cloud.points), None if normals is None else as_numpy(cloud.normals), index, adds_points)
 
     def _placed(self, array: Array | None) -> Any:
         if array is None or self.device == "cpu":
@@ -68,15 +73,8 @@ def call_on_each(pipeline: Operator, data: Scan | list[Any], seed: Any, compact:
     """`pipeline(data, seed)` for a scan, or for a list of lone clouds that may differ in size."""
     if isinstance(data, Scan):
         count = len(data.points) if data.points.ndim == 3 else 1
-        return augment_scan(OperatorTransform(pipeline), data, drawn_seeds(seed, count), compact=compact)
+        return augment_scan(OperatorTransform(pipeline), data, seeds_for(seed, np.empty(count)), compact=compact)
     if not all(isinstance(cloud, np.ndarray | torch.Tensor | Cloud | Scan) for cloud in data):
         raise TypeError("points must be a tensor or a NumPy array, or a list of clouds; got list of something else")
-    row_seeds = drawn_seeds(seed, len(data))
+    row_seeds = seeds_for(seed, np.empty(len(data)))
     return [pipeline(cloud, row_seeds[row : row + 1], compact=compact) for row, cloud in enumerate(data)]
-
-
-def drawn_seeds(seed: Any, count: int) -> Array:
-    """One seed for each of `count` clouds, from what a pipeline accepts as its `seed`."""
-    if seed is None:
-        seed = torch.randint(2**62, (count,), device="cpu")
-    return resolve_seeds(seed if type(seed) is int else as_numpy(seed), count)

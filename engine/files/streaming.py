@@ -82,11 +82,14 @@ def _augment_batch(
 ) -> dict[str, Array]:
     last = first + len(row_seeds)
     arrays = {name: layout.read(name, first, last) for name in layout.per_point}
+    per_cloud = {name: layout.read(name, first, last) for name in layout.per_cloud}
     places = [(layout.points, 0)] + ([normals] if normals else [])
     given = [arrays[name][..., column : column + 3] for name, column in places]
     check_values(layout.points, given[0][0] if layout.lone else given[0], first)
     indexed = sum(math.prod(array.shape[2:]) for array in arrays.values()) > 3 * len(places)
-    moved = move_with_gaps(transform, given[0], given[1] if normals else None, row_seeds, indexed=indexed)
+    moved = move_with_gaps(
+        transform, given[0], given[1] if normals else None, row_seeds, indexed=indexed, beside=arrays | per_cloud
+    )
 
     batch = {}
     for name, array in arrays.items():
@@ -102,4 +105,4 @@ def _augment_batch(
         batch[name] = np.require(follow(name, array, moved), requirements="W")
         for column, result in results:
             batch[name][..., column : column + 3] = result
-    return batch | {name: layout.read(name, first, last) for name in layout.per_cloud}
+    return batch | per_cloud

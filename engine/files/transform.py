@@ -1,14 +1,18 @@
 """What files and adapters need of a pipeline or an exported graph, and how fields follow points. Needs no torch."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from .columns import COLOURS
+from .columns import COLOURS, exactly
 from .scan import Array
 
 _MEASUREMENTS = (*COLOURS, "alpha", "intensity", "strength", "ring")
+_LABEL_NAMES = {"target": ("target", "label"), "labels": ("labels", "pid", "label", "seg", "segment")}
+
+Beside = Mapping[str, Array] | None
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,31 @@ class Transform(Protocol):
     def fingerprint(self) -> str:
         """Equal for transforms that give equal results."""
 
-    def move(self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool) -> Moved:
-        """Augments a batch. `indexed` says whether anything has to follow the points."""
+    def move(
+        self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool, beside: Beside = None
+    ) -> Moved:
+        """Augments a batch.
+
+        Args:
+            indexed: whether anything has to follow the points.
+            beside: the batch's other arrays, among which a pipeline that reads labels finds them.
+        """
 
     def in_worker(self, threads: int, device: str = "cpu") -> "Transform":
         """This transform for a worker process, which has `threads` cores to itself."""
+
+
+def find_labels(needed: Iterable[str], beside: Beside, points: Array) -> dict[str, Array]:
+    """The `target` of each cloud and the `labels` of each point, as far as they are needed."""
+    found, arrays = {}, {name.lower(): values for name, values in (beside or {}).items()}
+    for field in needed:
+        shape, names = points.shape[: 1 if field == "target" else 2], _LABEL_NAMES.get(field, (field,))
+        fitting = [arrays[name] for name in names if name in arrays and arrays[name].shape in (shape, (*shape, 1))]
+        if not fitting or (labels := exactly(fitting[0], np.int64)) is None:
+            each = "cloud" if field == "target" else "point"
+            raise ValueError(f"this pipeline needs a whole number for each {each}, named {' or '.join(names)}")
+        found[field] = labels.reshape(shape)
+    return found
 
 
 def moved_rows(index: Array, count: int) -> Array | None:
@@ -79,11 +103,13 @@ def follow(name: str, field: Array, moved: Moved, *, labels: bool = True) -> Arr
     return gathered
 
 
-def move_with_gaps(transform: Transform, points: Array, normals: Array | None, seeds: Array, *, indexed: bool) -> Moved:
+def move_with_gaps(
+    transform: Transform, points: Array, normals: Array | None, seeds: Array, *, indexed: bool, beside: Beside
+) -> Moved:
     """`transform.move`, for normals that are NaN where a tool could not estimate them. Those stay NaN."""
     if normals is None or np.isfinite(normals).all():
-        return transform.move(points, normals, seeds, indexed=indexed)
+        return transform.move(points, normals, seeds, indexed=indexed, beside=beside)
     gaps = np.asarray(~np.isfinite(normals).all(-1))
-    moved = transform.move(points, np.where(gaps[..., None], 0, normals), seeds, indexed=True)
+    moved = transform.move(points, np.where(gaps[..., None], 0, normals), seeds, indexed=True, beside=beside)
     assert moved.normals is not None
     return replace(moved, normals=np.where(follow("", gaps, moved)[..., None], np.nan, moved.normals))

@@ -4,11 +4,13 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from ..engine.calling import seeds_for
 from ..engine.cloud import Cloud
-from ..engine.files.operator_transform import drawn_seeds
 from ..engine.files.scan import Scan
 from ..engine.operator import Operator
-from ..engine.pipeline_file import load
+from ..loading import load
 from . import geometric, packed
 from .fields import Fields, augment_fields, find_normals, stacked
 from .samples import fields_of, with_fields
@@ -22,7 +24,7 @@ class Augment:
     `transform` of a data set, and never changes its input.
 
     Args:
-        pipeline: an operator, a preset's name or a pipeline file.
+        pipeline: an operator, a preset's name, a pipeline file or a run's folder.
         up: the data's vertical axis, if not the pipeline's.
     """
 
@@ -47,7 +49,7 @@ class Augment:
 
     def each(self, samples: Sequence[Any], seed: Any = None) -> list[Any]:
         """Augments a list of samples, which may differ in size. Those that are alike go through in one call."""
-        seeds, results = drawn_seeds(seed, len(samples)), list(samples)
+        seeds, results = seeds_for(seed, np.empty(len(samples))), list(samples)
         groups: dict[Any, dict[int, Fields]] = {}
         for row, sample in enumerate(samples):
             if isinstance(sample, Cloud | Scan):

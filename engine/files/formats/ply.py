@@ -161,7 +161,7 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         for name, values in faces.corner_fields.items():
             values = values[:, :2] if name == "texcoord" and not values[:, 2:].any() else values
             tables["face"][_CORNER_FIELDS[name]] = _lists(faces.sizes.astype(np.int64) * values.shape[1], values)
-    tables |= dict(native.others) | scan.links
+    tables |= scan.links | dict(native.others)
 
     header = ["ply", f"format {'ascii' if native.text else 'binary_little_endian'} 1.0", *native.comments]
     for element, table in tables.items():

@@ -58,7 +58,7 @@ def _separator(line: str) -> tuple[str | None] | None:
     return None
 
 
-def find_table(lines: Lines) -> tuple[Dialect, list[str], Lines, int]:
+def find_table(lines: Lines, names_known: bool) -> tuple[Dialect, list[str], Lines, int]:
     """The dialect, the header's names if there is one, the rows, and how many cells a row has."""
     lines = _without_empty_rows(lines)
     is_comment = lines.starting(*_COMMENTS)
@@ -95,7 +95,7 @@ def find_table(lines: Lines) -> tuple[Dialect, list[str], Lines, int]:
     cells = _split(rows.line(0), separator)
     if header and is_comment[header_row] and len(header[1]) != len(cells):
         header = None  # a comment that merely mentions x, y and z
-    if not header and notes and not is_comment[first - 1] and lines.line(first - 1) == notes[-1]:
+    if not (header or names_known) and notes and not is_comment[first - 1] and lines.line(first - 1) == notes[-1]:
         _check_not_a_header(lines, first - 1, separator, len(cells))
     if counted:
         rows = _counted_rows(lines[:first].where(~is_comment[:first]), rows)

@@ -1,5 +1,7 @@
 """Augmenting HDF5 and NPY files."""
 
+import tracemalloc
+
 import h5py
 import numpy as np
 import pytest
@@ -111,3 +113,44 @@ def test_a_truncated_file_is_named(name, tmp_path):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:3000])
     with pytest.raises(ValueError, match=f"{name} is not a readable"):
         augment_file(PIPELINE, tmp_path / name, tmp_path / "out.h5", seed=7)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_chunks_compressed_on_other_threads_read_back(shuffle, tmp_path, monkeypatch):
+    monkeypatch.setattr(streaming, "_BATCH_POINTS", 7000)  # batches that straddle chunks
+    points = blobs(70, 1000).astype(">f4")
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("data", data=points, compression="gzip", compression_opts=2, shuffle=shuffle)
+    augment_file(pm.Scale(), tmp_path / "in.h5", tmp_path / "out.h5", seed=7)
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["data"], pm.Scale()(points, seed=7).astype(">f4"), strict=True)
+        assert (file["data"].compression_opts, file["data"].shuffle) == (2, shuffle)
+
+
+def test_memory_does_not_grow_with_an_hdf5_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(streaming, "_BATCH_POINTS", 2**14)
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        size = file.create_dataset("data", (2000, 1024, 3), "f4", fillvalue=1).nbytes
+    augment_file(pm.Scale(), write_h5(tmp_path / "warm.h5", data=POINTS), tmp_path / "warm.npy", seed=7)
+    tracemalloc.start()
+    augment_file(pm.Scale(), tmp_path / "in.h5", tmp_path / "out.h5", seed=7)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < size / 10
+
+
+class ByClass(pm.Operator):
+    def required_fields(self):
+        return ("target",)
+
+    def augment(self, cloud, seeds):
+        return pm.moved(cloud, cloud.points + cloud.target[:, None, None], cloud.normals)
+
+
+def test_a_pipeline_that_reads_labels_gets_the_files(tmp_path):
+    source = write_h5(tmp_path / "in.h5", data=POINTS, label=np.arange(10.0)[:, None])
+    for name in ("out.h5", "out.npz"):
+        augment_file(ByClass(), source, tmp_path / name, seed=7)
+        np.testing.assert_allclose(pm.read(tmp_path / name).points, POINTS + np.arange(10)[:, None, None], atol=1e-6)
+    with pytest.raises(ValueError, match="needs a whole number for each cloud, named target or label"):
+        augment_file(ByClass(), write_h5(tmp_path / "bare.h5", data=POINTS), tmp_path / "none.h5", seed=7)

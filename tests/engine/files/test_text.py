@@ -1,0 +1,108 @@
+"""Text files as people save them."""
+
+import csv
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pointmorph as pm
+from tests.scans import CUBE
+
+POINTS = [[431000.125, 5412000.5, -3], [431001, 5412000.75, 0.001]]
+CLEAN = "x,y,z,intensity\n431000.125,5412000.5,-3,7\n431001,5412000.75,1e-3,8\n"
+VARIANTS = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line break": CLEAN.strip(),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "lined up": CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "mixed blanks": CLEAN.replace(",", " \t"),
+    "comma and space": CLEAN.replace(",", ", "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "quoted": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+    "upper case with units": CLEAN.replace("x,y,z,intensity", "X (m),Y (m),Z [m],INTENSITY"),
+    "surveyor's names": CLEAN.replace("x,y,z", "Easting,Northing,Elevation"),
+    "another order": "Intensity,z,X,y\n7,-3,431000.125,5412000.5\n8,0.001,431001,5412000.75\n",
+    "cloudcompare": "//" + CLEAN.replace("\n", "\n2\n", 1),
+    "header as a comment": "# " + CLEAN,
+    "title and comments": "Survey 12, north face\n# x and y in metres\n" + CLEAN.replace(",7\n", ",7 # odd\n# next\n"),
+    "count": "2\n" + CLEAN,
+    "empty rows": "\n,,,\n" + CLEAN.replace("\n", "\n\n,,,\n"),
+    "signs": CLEAN.replace("-3", "−3").replace("431001", "+431001"),
+}
+
+
+def read_text(path, text, **options):
+    path.write_bytes(text.encode())
+    return pm.read(path, **options)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_way_of_saving_gives_the_same_cloud(name, tmp_path):
+    scan = read_text(tmp_path / "in.csv", VARIANTS[name])
+    pm.write(tmp_path / "out.csv", scan)
+    for result in (scan, pm.read(tmp_path / "out.csv")):
+        assert result.points.tolist() == POINTS and result.parts() == ["intensity"]
+        np.testing.assert_array_equal(result.fields["intensity"], np.array([7, 8]), strict=True)
+
+
+def test_a_file_is_written_back_in_its_own_dialect(tmp_path):
+    text = "Site 4\nName;Z;X;Y\noak;3,5;1,0;2,25\n"
+    pm.write(tmp_path / "out.txt", read_text(tmp_path / "in.txt", text))
+    assert (tmp_path / "out.txt").read_text() == text
+
+
+def test_columns_with_no_header(tmp_path):
+    scan = read_text(tmp_path / "in.txt", "1,2,3,0,0.6,0.8,5\n4,5,6,1,0,0,6\nnan,0,0,0,0,1,7\n")
+    assert scan.normals.tolist() == [[0, 0.6, 0.8], [1, 0, 0]] and (scan.parts(), scan.dropped) == (
+        ["normals", "column7"],
+        1,
+    )
+    scans = read_text(tmp_path / "in.pts", "1\n1 2 3 -9 10 20 30\n2\n4 5 6 0 1 2 3\n7 8 9 0 1 2 3\n")
+    assert scans.parts() == ["intensity", "red", "green", "blue"] and len(scans.points) == 3
+    named = read_text(tmp_path / "in.csv", "Nr,Rechts,Hoch,Hoehe\n9,1,2,3\n", columns="id,x,y,z")
+    assert named.points.tolist() == [[1, 2, 3]] and named.fields["id"].tolist() == [9]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2 3\n\n4 5\n", "line 3: expected 3 values, got 2"),
+        ("1 2\n4 5 6\n", "line 1: '1 2' is not a row"),
+        ("1 2 3\n4 five 6\n", "line 2: 'five' is not a number"),
+        ("x,y,z\n1,two,3\n4,5,6\n", "line 2"),
+        ("3\n1 2 3\n4 5 6\n", "promises 3 points, but has 2"),
+        ("a,b,c\n1,2,3\n", "line 1: the header has no x, y and z"),
+        ("x,y,z,X\n1,2,3,4\n", "both stand for x"),
+        ("x,y,z\n1,5,2,5,3,5\n", "6 values, but 3 names"),
+        ("x;y;z\n1.234,5;2;3\n", r"line 2: '1\.234,5' is ambiguous"),
+        ("1,234\t2\t3\n", "'1,234' may mark decimals or thousands"),
+        ("1 2 3\n".encode("utf-16").decode("latin-1"), "UTF-16"),
+        ("nan 1 2\n", "all of its 1 points are invalid"),
+        ("just words\n", "no row of three or more numbers"),
+    ],
+)
+def test_a_doubtful_file_is_refused(text, message, tmp_path):
+    with pytest.raises(ValueError, match=rf"in\.txt: .*{message}"):
+        read_text(tmp_path / "in.txt", text)
+
+
+def test_text_is_no_formula_in_a_spreadsheet(tmp_path):
+    names = np.array(["=1+1", "@home", 'say "hi", twice', "-x", "tree", "+1a", "Zoë", "#1"], object)
+    pm.write(tmp_path / "out.csv", pm.Scan(CUBE, fields={"=name": names}))
+    with (tmp_path / "out.csv").open(encoding="utf-8") as file:
+        assert not [row for row in csv.reader(file) if row[3][0] in "=+-@"]
+    assert pm.read(tmp_path / "out.csv").fields["=name"].tolist() == names.tolist()
+
+
+@given(st.lists(st.tuples(*[st.floats(allow_nan=False, allow_infinity=False)] * 3), min_size=1, max_size=5))
+def test_every_float_survives_text(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "floats.xyz"
+    pm.write(path, np.array(rows), overwrite=True)
+    assert pm.read(path).points.tobytes() == np.array(rows).tobytes() == np.loadtxt(path).tobytes()
