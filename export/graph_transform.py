@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..engine.files.known_operators import KEEP_HANDEDNESS, KEEP_ROWS, operator_names
 from ..engine.files.scan import Array
 from ..engine.files.transform import Beside, Moved, find_labels, moved_rows
 from .inputs import Arrays
 from .runners import Graph, load_graph
 from .signature import Signature
-
-KEEP_HANDEDNESS = frozenset(
-    {"Compose", "OneOf", "Elastic", "Jitter", "Normalize", "PointWOLF", "Rotate", "Scale", "Shear", "Translate"}
-)
-KEEP_ROWS = KEEP_HANDEDNESS | {"Flip"}
-"""A graph of these operators alone needs no `index` output for a file's fields to follow its points."""
 
 
 class SignedTransform:
@@ -35,7 +30,7 @@ class SignedTransform:
 
     @property
     def may_mirror(self) -> bool:
-        return not set(_operators(self.signature.pipeline)) <= KEEP_HANDEDNESS
+        return not set(operator_names(self.signature.pipeline)) <= KEEP_HANDEDNESS
 
     def with_up(self, up: str) -> Self:
         if up != self.up:
@@ -51,7 +46,7 @@ class SignedTransform:
     def move(
         self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool, beside: Beside = None
     ) -> Moved:
-        fields, operators = self.signature.fields, set(_operators(self.signature.pipeline))
+        fields, operators = self.signature.fields, set(operator_names(self.signature.pipeline))
         needed = ["normals"] * (normals is not None) + ["index"] * (indexed and not operators <= KEEP_ROWS)
         if not set(needed) <= set(fields):
             raise ValueError(f"to keep all that this file holds, export the graph with --fields {','.join(needed)}")
@@ -71,18 +66,6 @@ class SignedTransform:
             index if index is None or adds_points else moved_rows(index, points.shape[1]),
             adds_points,
         )
-
-
-def _operators(value: Any) -> Iterator[str]:
-    """The names of the operators anywhere in a pipeline's document."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if isinstance(item, dict) and key != "operator":
-                yield key
-            yield from _operators(item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _operators(item)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pointmorph as pm
 from tests.scans import cloud
 
-NAMES = ["a.ply", "chair/train/1.pcd", "chair/train/2.XYZ", "chair/test/[1].npz", "table/é 1.las", "table/b.h5"]
+NAMES = ["a.ply", "chair/train/1.pcd", "chair/train/2.XYZ", "chair/test/[1].npz", "table/é 1.laz", "table/b.h5"]
 
 
 def make_tree(root, names=NAMES):

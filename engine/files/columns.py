@@ -29,6 +29,7 @@ _SPELLINGS = {
 }
 _USUAL = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
 _HEIGHTS = ("elevation", "height", "altitude")
+_CACHED_ROWS = 2**14
 _HARMLESS = 1e-5  # of a cloud's extent: what the runtimes agree to
 
 
@@ -79,6 +80,7 @@ def from_columns(
         raise ValueError(f"there is no column {' or '.join(missing)} among: {', '.join(spelled)[:200]}")
     points = _vectors([columns.pop(axis) for axis in AXES])
     normals = _vectors([columns.pop(name) for name in NORMALS]) if set(NORMALS) <= set(columns) else None
+    columns = {name: in_native_order(values) for name, values in columns.items()}
     header = Header(format, dict(zip(names, spelled, strict=True)), native)
     return Scan(points, normals, columns, header=header, **others)
 
@@ -88,13 +90,31 @@ def _vectors(columns: list[Array]) -> Array:
     first = columns[0]
     if any(column.dtype.kind not in "fiu" or column.shape != first.shape[:1] for column in columns):
         raise ValueError("a coordinate or a component of a normal must be one number")
-    addresses = [column.ctypes.data - first.ctypes.data for column in columns]
-    alike = all((column.dtype, column.strides) == (first.dtype, first.strides) for column in columns)
-    if alike and first.dtype.kind == "f" and len(first) > 1 and addresses == [0, first.itemsize, 2 * first.itemsize]:
-        # Neighbours in a record are copied as one item, several times faster than one by one.
-        side_by_side = np.lib.stride_tricks.as_strided(first, (len(first), 3), (first.strides[0], first.itemsize))
-        return np.ascontiguousarray(side_by_side.view(f"V{3 * first.itemsize}")).view(first.dtype)
-    return np.stack(columns, 1, dtype=np.result_type(np.float32, *columns))
+    dtype = np.result_type(np.float32, *columns)
+    rows = _side_by_side(columns)
+    if rows is not None and rows.dtype == dtype and rows.flags.carray:
+        return rows
+    vectors, item = np.empty((len(first), 3), dtype), f"V{3 * first.itemsize}"
+    for start in range(0, len(first), _CACHED_ROWS):
+        block = slice(start, start + _CACHED_ROWS)
+        if rows is None or rows.flags.aligned:
+            for axis, column in enumerate(columns):
+                vectors[block, axis] = column[block]
+        elif rows.dtype == dtype:  # NumPy copies unaligned values slowly, so the three go as one item
+            vectors[block].view(item)[...] = rows[block].view(item)
+        else:
+            vectors[block] = rows[block].view(item).copy().view(rows.dtype)
+    return vectors
+
+
+def _side_by_side(columns: list[Array]) -> Array | None:
+    """A view, [N, 3], of three columns that are neighbours in the same records."""
+    first = columns[0]
+    for place, column in enumerate(columns):
+        alike = (column.dtype, column.strides) == (first.dtype, first.strides) and column.base is first.base
+        if not alike or column.ctypes.data != first.ctypes.data + place * first.itemsize:
+            return None
+    return np.lib.stride_tricks.as_strided(first, (len(first), 3), (first.strides[0], first.itemsize))
 
 
 def to_columns(scan: Scan, format: str, normal_names: Sequence[str] = NORMALS) -> dict[str, Array]:
@@ -133,6 +153,10 @@ def as_words(names: Iterable[str]) -> list[str]:
 
 def numeric_fields(fields: dict[str, Array]) -> set[str]:
     return {name for name, values in fields.items() if values.dtype.kind in "fiub"}
+
+
+def in_native_order(values: Array) -> Array:
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
 def plain_type(values: Array) -> Array:

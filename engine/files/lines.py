@@ -1,6 +1,7 @@
 """Lines of text as arrays, parsed and printed by Arrow, with errors that name the line."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -112,23 +113,20 @@ class Lines:
         return Lines(evened, self.numbers)._cells(width, " ")
 
     def _cells(self, width: int, separator: str) -> list["Lines"]:
-        names, ragged = [str(number) for number in range(width)], []
-
-        def refuse(row: Any) -> str:
-            ragged.append(row)
-            return "error"
-
+        names = [str(number) for number in range(width)]
         try:
             table = csv.read_csv(
                 pa.BufferReader(_joined(self.text)),
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * MAX_LINE_BYTES),
-                csv.ParseOptions(delimiter=separator, invalid_row_handler=refuse),
+                csv.ParseOptions(delimiter=separator),
                 csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
         except pa.ArrowInvalid as error:
-            if not ragged:
+            found = re.search(r"Row #(\d+): (?:Expected \d+ columns, got (\d+)|.*invalid UTF8)", str(error))
+            if not found or int(found[1]) > len(self):
                 raise ValueError(f"the text cannot be read as a table: {error}") from None
-            raise self.error(ragged[0].number - 1, f"expected {width} values, got {ragged[0].actual_columns}") from None
+            cause = f"expected {width} values, got {found[2]}" if found[2] else "not UTF-8; save the file as UTF-8"
+            raise self.error(int(found[1]) - 1, cause) from None
         if len(table) != len(self):
             raise ValueError("a quotation mark is not closed on its line")
         gaps = separator == " " and any(pc.min(pc.binary_length(column)).as_py() == 0 for column in table.columns)

@@ -1,48 +1,89 @@
 """NPY and NPZ, checked against their real size before anything is allocated. Pickled data is never loaded."""
 
+import io
 import math
+import struct
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from typing import IO, BinaryIO
+from pathlib import Path
+from types import EllipsisType
+from typing import IO, Any, BinaryIO
 
 import numpy as np
+from isal import isal_zlib
 
-from .records import check_room, remaining
+from .records import check_room, read_records, remaining
 from .scan import Array
 
+_NAME_LENGTHS_AT = 26  # in the header of a member of a ZIP file
 
-def read_npy(file: IO[bytes], size: int | None = None) -> Array:
-    """The array in a file of `size` bytes."""
-    size = remaining(file) if size is None else size
+
+def _read_header(file: IO[bytes], end: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, whether it is in Fortran's order, and the type of an array whose file stops at `end`."""
     try:
-        first_version = np.lib.format.read_magic(file) == (1, 0)
-        shape, _, dtype = (
-            np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        shape, fortran, dtype = (
+            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
         )(file)
-    except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
+    except (ValueError, SyntaxError, TypeError, MemoryError, tokenize.TokenError) as error:
         raise ValueError(f"this is not a readable NPY file: {error}") from None
-    if not dtype.hasobject:
-        check_room(
-            math.prod(shape) * max(dtype.itemsize, 1), size - file.tell(), f"{dtype} values of shape {list(shape)}"
+    if dtype.hasobject or not dtype.itemsize or min(shape, default=0) < 0:
+        raise ValueError(
+            f"an array of {dtype} {list(shape)} is not read; objects would need pickle, which can run code"
         )
-    file.seek(0)
-    return np.lib.format.read_array(file, allow_pickle=False)
+    check_room(math.prod(shape) * dtype.itemsize, end - file.tell(), f"{dtype} values of shape {list(shape)}")
+    return shape, fortran, dtype
+
+
+def read_npy(file: BinaryIO, size: int | None = None) -> Array:
+    """The array in the next `size` bytes, or in the rest of the file."""
+    shape, fortran, dtype = _read_header(file, file.tell() + (remaining(file) if size is None else size))
+    return read_records(file, dtype, math.prod(shape), "values").reshape(shape, order="F" if fortran else "C")
 
 
 def read_npz(file: BinaryIO, check_size: Callable[[int], None]) -> dict[str, Array]:
     """The arrays of an archive, once `check_size` has accepted the size that it unpacks to."""
     try:
         with zipfile.ZipFile(file) as archive:
-            check_size(sum(member.file_size for member in archive.infolist()))
-            arrays = {}
-            for member in archive.infolist():
-                with archive.open(member) as stream:
-                    arrays[member.filename.removesuffix(".npy")] = read_npy(stream, member.file_size)
-            return arrays
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+            members = archive.infolist()
+            check_size(sum(member.file_size for member in members))
+            return {member.filename.removesuffix(".npy"): _read_member(file, archive, member) for member in members}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError) as error:
         raise ValueError(f"this is not a readable NPZ file: {error}") from None
+
+
+def _read_member(file: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    with archive.open(member) as stream:  # which checks the member's own header
+        if member.compress_type != zipfile.ZIP_STORED:
+            _read_header(stream, member.file_size)
+            stream.seek(0)
+            return np.lib.format.read_array(stream, allow_pickle=False)
+    # zipfile would copy a stored array twice, and take longer still over its checksum.
+    file.seek(member.header_offset + _NAME_LENGTHS_AT)
+    start = file.seek(sum(struct.unpack("<HH", file.read(4))), io.SEEK_CUR)
+    array = read_npy(file, member.file_size)
+    header_bytes = file.tell() - array.nbytes - start
+    file.seek(start)
+    if isal_zlib.crc32(array.ravel("K").view(np.uint8).data, isal_zlib.crc32(file.read(header_bytes))) != member.CRC:
+        raise zipfile.BadZipFile(f"the checksum of {member.filename} is wrong")
+    return array
+
+
+class NpyRows:
+    """An NPY file's array, read a slice of rows at a time. A memory map would keep them all resident."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._map = path, np.lib.format.open_memmap(path, mode="r")
+        self.shape, self.ndim, self.dtype = self._map.shape, self._map.ndim, self._map.dtype
+
+    def __getitem__(self, rows: slice | EllipsisType) -> Array:
+        part = self._map[rows]
+        if not (self._map.flags.c_contiguous and part.size):
+            return np.array(part)
+        offset = self._map.offset + part.ctypes.data - self._map.ctypes.data
+        return np.fromfile(self._path, self.dtype, part.size, offset=offset).reshape(part.shape)
 
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, Array]) -> None:

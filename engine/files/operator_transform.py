@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ..cloud import Cloud
 from ..operator import Operator
 from ..pipeline_file import to_document
 from .augment import augment_scan
+from .columns import in_native_order
+from .known_operators import KEEP_HANDEDNESS, KEEP_ROWS, operator_names
 from .scan import Array, Scan
 from .transform import Beside, Moved, find_labels, moved_rows
 from .writing import as_numpy
@@ -23,7 +26,14 @@ from .writing import as_numpy
 class OperatorTransform:
     pipeline: Operator
     device: str = "cpu"
-    may_mirror = True
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(operator_names(self.document()))
+
+    @property
+    def may_mirror(self) -> bool:
+        return not self._names <= KEEP_HANDEDNESS
 
     @property
     def up(self) -> str:
@@ -46,7 +56,7 @@ class OperatorTransform:
     ) -> Moved:
         given = find_labels(self.pipeline.required_fields(), beside, points)
         with torch.no_grad():
-            if normals is None and not (indexed or given):
+            if normals is None and not given and (not indexed or self._names <= KEEP_ROWS):
                 return Moved(as_numpy(self.pipeline(self._placed(points), seeds)), None, None, False)
             # Unsigned labels widen if points can be added.
             given = {"points": points, "labels": np.zeros(points.shape[:2], np.uint8)} | given
@@ -60,7 +70,7 @@ class OperatorTransform:
     def _placed(self, array: Array | None) -> Any:
         if array is None or self.device == "cpu":
             return array
-        return torch.tensor(array.astype(array.dtype.newbyteorder("="), order="C"), device=self.device)
+        return torch.tensor(np.ascontiguousarray(in_native_order(array)), device=self.device)
 
     def in_worker(self, threads: int, device: str = "cpu") -> "OperatorTransform":
         torch.set_num_threads(threads)

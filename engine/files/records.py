@@ -52,13 +52,11 @@ def check_nothing_follows(file: BinaryIO) -> None:
 
 
 def read_records(file: BinaryIO, dtype: np.dtype[Any], count: int, what: str) -> Array:
-    """The next `count` records, in this machine's byte order."""
+    """The next `count` records."""
     check_room(count * dtype.itemsize, remaining(file), f"{count:,} {what}")
     raw = np.empty(count * dtype.itemsize, np.uint8)
     file.readinto(raw)  # type: ignore[attr-defined]
-    records = raw.view(dtype)
-    native = dtype.newbyteorder("=")
-    return records if dtype == native else records.byteswap(inplace=True).view(native)
+    return raw.view(dtype)
 
 
 def write_records(file: BinaryIO, columns: Sequence[Array]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .appending import Appender, GzipAppender
 from .errors import loss
+from .numpy_files import NpyRows
 
 STACK_SUFFIXES = {".h5": "HDF5", ".hdf5": "HDF5", ".hdf": "HDF5", ".npy": "NPY"}
 NPY_NAME = "data"
@@ -32,11 +33,7 @@ def open_source(path: Path) -> Iterator[Source]:
     if not path.is_file():
         raise FileNotFoundError(f"{path}: no such file")
     try:
-        opened: Any = (
-            h5py.File(path, rdcc_nbytes=_CHUNK_CACHE_BYTES)
-            if kind == "HDF5"
-            else np.lib.format.open_memmap(path, mode="r")
-        )
+        opened: Any = h5py.File(path, rdcc_nbytes=_CHUNK_CACHE_BYTES) if kind == "HDF5" else NpyRows(path)
     except (OSError, ValueError, EOFError, SyntaxError, TokenError) as error:
         raise ValueError(f"{path} is not a readable {kind} file: {error}") from None
     if kind == "NPY":

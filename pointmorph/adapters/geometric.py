@@ -72,5 +72,6 @@ def with_node_fields(graph: Any, fields: Fields, index: Tensor | None, pipeline:
         faces = rows[graph.face]
         faces = faces[:, (faces >= 0).all(0)]
         transform = OperatorTransform(pipeline, str(graph.pos.device))
-        result.face = faces.flip(0) if mirrors(normal_matrices(as_numpy(graph.pos), transform, seeds)) else faces
+        inside_out = transform.may_mirror and mirrors(normal_matrices(as_numpy(graph.pos), transform, seeds))
+        result.face = faces.flip(0) if inside_out else faces
     return result

@@ -27,7 +27,8 @@ class Journal:
     """It is written before the work. An output appears whole or not at all, so one that is there is done."""
 
     def __init__(self, output: Path) -> None:
-        self._output, self._path = output, output / _FOLDER / "journal.json"
+        self.folder = output / _FOLDER
+        self._output, self._path = output, self.folder / "journal.json"
         try:
             record = json.loads(self._path.read_bytes()) if self._path.exists() else {"seed": None, "outputs": {}}
             self.seed: int | None = record["seed"]

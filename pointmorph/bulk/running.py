@@ -93,7 +93,9 @@ def augment_files(
             journal.intend((task for task, _ in work), settings, seed)
 
         job = Job(transform, seed, options)
-        outcomes = run_locally(job, work, workers) if ray is None else run_on_ray(job, work, workers, ray)
+        outcomes = (
+            run_locally(job, work, workers) if ray is None else run_on_ray(job, work, workers, ray, journal.folder)
+        )
         try:
             for done, (task, outcome) in enumerate(outcomes, 1):
                 if outcome.failure:

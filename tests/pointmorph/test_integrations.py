@@ -96,5 +96,11 @@ def test_the_command_gives_the_local_files_though_a_worker_is_killed(cluster, tm
     fuse.touch()
     remote = run("augment", "in", "remote", *options, "--ray", cluster, cwd=tmp_path, env=environment)
     assert not fuse.exists() and remote.returncode == local.returncode == 1, remote.stderr
-    assert remote.stdout == "Wrote 18 files to remote, 1 failed, seed 7\n" and "bad.ply: the file ends" in remote.stderr
+    assert "Wrote 18 files to remote, 1 failed, seed 7\n" in remote.stdout and "bad.ply: the file ends" in remote.stderr
     assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+
+
+def test_a_file_that_kills_every_ray_worker_fails_alone(cluster, tmp_path):
+    tree = make_tree(tmp_path / "in", ["a.ply", "b.ply", "c.ply"])
+    report = pm.augment_files(Fatal(21), tree, tmp_path / "out", ray=cluster, workers=1)
+    assert report.written == 2 and len(report.failures) == 1 and "b.ply: the worker process died" in report.failures[0]

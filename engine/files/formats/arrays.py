@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 import h5py
 import numpy as np
 
-from ..columns import AXES, NORMALS, exactly, from_columns, to_columns, unnamed
+from ..columns import AXES, NORMALS, exactly, from_columns, in_native_order, to_columns, unnamed
 from ..layout import find_layout
 from ..numpy_files import read_npy, read_npz, write_npz
 from ..scan import Array, Header, Scan
@@ -35,8 +35,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
         arrays, attributes = _read_hdf5(file, request)
 
     layout = find_layout(Source(arrays), request.dataset)
-    table = arrays.pop(layout.points)
-    table = table.astype(table.dtype.newbyteorder("="), copy=False)
+    table = in_native_order(arrays.pop(layout.points))
     names = list(request.columns or unnamed(table.reshape(-1, table.shape[-1])[:4096]))
     if len(names) != table.shape[-1]:
         raise ValueError(f"there are {table.shape[-1]} columns, but {len(names)} names")

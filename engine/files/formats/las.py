@@ -1,6 +1,7 @@
 """LAS and LAZ, through laspy, with the header, scale, extra dimensions and coordinate system kept."""
 
 import copy
+import multiprocessing
 import struct
 from typing import Any, BinaryIO
 
@@ -12,6 +13,7 @@ from ..columns import COLOURS, exactly, numeric_fields, plain_type, single_colum
 from ..records import check_room, read_records, remaining
 from ..scan import Array, Header, Scan
 from . import Request
+from .las_checks import check_chunks, check_counts
 
 _STORED_AXES = ("X", "Y", "Z")
 _NORMAL_NAMES = (("NormalX", "NormalY", "NormalZ"), ("normal_x", "normal_y", "normal_z"), ("nx", "ny", "nz"))
@@ -22,11 +24,16 @@ _STEPS = 2**31 - 2
 _NAME_BYTES = 32
 
 
+def _backend() -> Any:
+    """lazrs's threads do not survive a fork, and a worker that waited for them would hang."""
+    return laspy.LazBackend.Lazrs if multiprocessing.parent_process() else laspy.LazBackend.LazrsParallel
+
+
 def read(file: BinaryIO, request: Request) -> Scan:
     size = remaining(file)
-    _check_counts(file, size)
+    check_counts(file, size)
     try:
-        reader = laspy.LasReader(file, closefd=False)
+        reader = laspy.LasReader(file, closefd=False, laz_backend=_backend())
         header = reader.header
         records = _read_records(file, reader, size, request)
     except (
@@ -35,7 +42,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
         struct.error,
         LookupError,
         TypeError,
-        OverflowError,
+        ArithmeticError,
         MemoryError,
     ) as error:
         raise ValueError(f"the file is damaged or cut short: {type(error).__name__}: {error}") from None
@@ -50,23 +57,6 @@ def read(file: BinaryIO, request: Request) -> Scan:
     return Scan(
         points, normals, fields, up="z", extras={"crs": crs} if crs else {}, header=Header("las", native=header)
     )
-
-
-def _check_counts(file: BinaryIO, size: int) -> None:
-    """laspy trusts the header's numbers of records, and would loop or allocate by them."""
-    start = file.read(375)
-    if not start.startswith(b"LASF") or len(start) < 227:
-        raise ValueError("this is not a LAS file, or it is cut short in its header")
-    offset, records = struct.unpack_from("<II", start, 96)
-    check_room(max(offset, 54 * records), size, f"the header and its {records:,} variable-length records")
-    if start[25] >= 4 and len(start) >= 247:
-        place, records = struct.unpack_from("<QI", start, 235)
-        for _ in range(records):
-            check_room(place + 60, size, "the extended records")
-            file.seek(place + 20)
-            place += 60 + int.from_bytes(file.read(8), "little")
-            check_room(place, size, "the extended records")
-    file.seek(0)
 
 
 def _read_records(file: BinaryIO, reader: Any, size: int, request: Request) -> Array:
@@ -87,31 +77,9 @@ def _read_records(file: BinaryIO, reader: Any, size: int, request: Request) -> A
         file.seek(header.offset_to_point_data)
         return read_records(file, header.point_format.dtype(), count, "points")
     request.check_size(count * width)
-    _check_chunks(file, header, size)
+    check_chunks(file, header, size)
     blocks = [block.array for block in reader.chunk_iterator(max(1, _BLOCK_BYTES // width))]
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-
-
-def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
-    """The decompressor allocates by the table of chunks, and ends the process if it cannot."""
-    start = file.seek(header.offset_to_point_data)
-    table = int.from_bytes(file.read(8), "little", signed=True)
-    if table == -1:  # written to a stream, so the table's place is at the end
-        file.seek(size - 8)
-        table = int.from_bytes(file.read(8), "little", signed=True)
-    check_room(abs(table) + 8, size, "the compressed points")
-    file.seek(abs(table) + 4)
-    check_room(int.from_bytes(file.read(4), "little") * header.point_format.size, size, "the chunks")
-    file.seek(start)
-    layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
-    if layout.item_size() != header.point_format.size:
-        raise ValueError("the header is wrong: it gives two sizes for a point")
-    chunks = lazrs.read_chunk_table(file, layout)
-    check_room(sum(length for _, length in chunks), size, "the chunks")
-    counts = [count for count, _ in chunks]
-    if not sum(counts[:-1]) <= header.point_count <= sum(counts) or max(counts) > max(header.point_count, 2**24):
-        raise ValueError(f"the header is wrong: its {header.point_count:,} points do not fit the compressed chunks")
-    file.seek(start)
 
 
 def _coordinates(records: Array, header: Any) -> Array:
@@ -209,7 +177,7 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         header.add_extra_dims([laspy.ExtraBytesParams(name, values.dtype) for name, values in added.items()])
     _place(header, scan.points)
 
-    with laspy.LasWriter(file, header, do_compress=suffix == ".laz", closefd=False) as writer:
+    with laspy.LasWriter(file, header, do_compress=suffix == ".laz", laz_backend=_backend(), closefd=False) as writer:
         step = max(1, _BLOCK_BYTES // 4 // header.point_format.size)
         for first in range(0, len(scan.points), step):
             block = scan.points[first : first + step]

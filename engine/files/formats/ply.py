@@ -5,7 +5,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ..columns import NORMALS, as_words, exactly, from_columns, plain_type, single_columns, to_columns
+from ..columns import NORMALS, as_words, exactly, from_columns, in_native_order, plain_type, single_columns, to_columns
 from ..lines import Lines
 from ..records import check_nothing_follows, header_lines, whole_number, write_header
 from ..scan import Array, Faces, Scan
@@ -49,7 +49,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     native = _Native(
         encoding == "ascii", comments, lists, tuple(item for item in tables.items() if item[0] not in links)
     )
-    columns = [(name, _as_field(column)) for name, column in vertices.items()]
+    columns: list[Any] = [(name, _as_field(column) if name in lists else column) for name, column in vertices.items()]
     return from_columns("ply", columns, native, faces=faces, links=links)
 
 
@@ -94,7 +94,7 @@ def _read_header(file: BinaryIO) -> tuple[str, tuple[str, ...], list[Element], i
 def _as_field(column: Array | Lists) -> Array:
     """Lists become the rows of a table if they are of one length, and else an array of arrays."""
     if not isinstance(column, Lists):
-        return column
+        return in_native_order(column)
     sizes, values = column
     if sizes.min() == sizes.max():
         return values.reshape(len(sizes), int(sizes[0]))

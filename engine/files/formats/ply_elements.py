@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from ..columns import in_native_order
 from ..lines import Lines, in_runs, printed, side_by_side, write_lines, write_table
 from ..records import check_room, read_records, remaining, write_records
 from ..scan import Array, ranks_in, starts_of
@@ -86,14 +87,16 @@ def parse_binary(file: BinaryIO, element: Element) -> Table:
         table: Table = {name: records[name] for name, _, _ in element.properties}
         lists = [name for name, _, size_dtype in element.properties if size_dtype is not None]
         if all((records[f"{name} size"] == records[name].shape[1]).all() for name in lists):
-            return table | {name: Lists(records[f"{name} size"], _end_to_end(records[name])) for name in lists}
+            return table | {
+                name: Lists(in_native_order(records[f"{name} size"]), _end_to_end(records[name])) for name in lists
+            }
         file.seek(start)
     return _parse_uneven(file, element)
 
 
 def _end_to_end(rows: Array) -> Array:
     whole = rows.view(f"V{rows[0].nbytes}") if rows.size else rows  # a row is copied as one item
-    return np.ascontiguousarray(whole).view(rows.dtype).ravel()
+    return in_native_order(np.ascontiguousarray(whole).view(rows.dtype).ravel())
 
 
 def _unsigned(dtype: np.dtype[Any]) -> struct.Struct:
@@ -124,7 +127,7 @@ def _parse_uneven(file: BinaryIO, element: Element) -> Table:
 
     def gather(starts: Array, dtype: np.dtype[Any]) -> Array:
         raw = np.frombuffer(data, np.uint8)[starts[:, None] + np.arange(dtype.itemsize)]
-        return raw.view(dtype)[:, 0].astype(dtype.newbyteorder("="))
+        return in_native_order(raw.view(dtype)[:, 0])
 
     table: Table = {}
     for (name, dtype, size_dtype), (_, _, places) in zip(element.properties, steps, strict=True):

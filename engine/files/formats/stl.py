@@ -7,11 +7,12 @@ import pyarrow.compute as pc
 
 from ..columns import exactly, single_precision
 from ..lines import Lines
-from ..records import check_nothing_follows, read_records, remaining, write_records
-from ..scan import Faces, Header, Scan, area_vectors, unit
+from ..records import check_nothing_follows, check_room, read_records, remaining, write_records
+from ..scan import Array, Faces, Header, Scan, area_vectors, unit
 from . import Request
 
 _TITLE_BYTES = 80
+_CACHED_TRIANGLES = 2**13
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "V36"), ("attribute", "<u2")])
 
 
@@ -24,15 +25,20 @@ def read(file: BinaryIO, request: Request) -> Scan:
         return _read_text(Lines.read(file))
     file.seek(min(size, _TITLE_BYTES))
     count = int(read_records(file, np.dtype("<u4"), 1, "count of triangles")[0])
-    triangles = read_records(file, _TRIANGLE, count, "triangles")
+    check_room(count * _TRIANGLE.itemsize, remaining(file), f"{count:,} triangles")
+    corners, attribute = np.empty(count, _TRIANGLE["corners"]), np.empty(count, np.uint16)
+    for first in range(0, count, _CACHED_TRIANGLES):
+        block = read_records(file, _TRIANGLE, min(_CACHED_TRIANGLES, count - first), "triangles")
+        corners[first : first + len(block)], attribute[first : first + len(block)] = (
+            block["corners"],
+            block["attribute"],
+        )
     check_nothing_follows(file)
-    points = np.ascontiguousarray(triangles["corners"]).view("<f4").reshape(-1, 3)
-    return _scan(
-        points, start[:_TITLE_BYTES], {"attribute": triangles["attribute"]} if triangles["attribute"].any() else {}
-    )
+    fields = {"attribute": attribute} if attribute.any() else {}
+    return _scan(corners.view("<f4").reshape(-1, 3), start[:_TITLE_BYTES], fields)
 
 
-def _scan(points: np.ndarray, title: bytes, fields: dict[str, np.ndarray]) -> Scan:
+def _scan(points: Array, title: bytes, fields: dict[str, Array]) -> Scan:
     faces = Faces(np.full(len(points) // 3, 3, np.uint8), np.arange(len(points), dtype=np.int32), fields)
     return Scan(points, faces=faces, header=Header("stl", native=title))
 

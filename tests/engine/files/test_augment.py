@@ -9,8 +9,8 @@ import trimesh
 import pointmorph as pm
 from pointmorph.engine.files.augment import augment_file, augment_scan
 from pointmorph.engine.files.formats import suffix_of
+from pointmorph.engine.files.known_operators import KEEP_HANDEDNESS, KEEP_ROWS
 from pointmorph.engine.files.scan import area_vectors, unit
-from pointmorph.export.graph_transform import KEEP_HANDEDNESS, KEEP_ROWS
 from pointmorph.transforms import as_transform
 from tests import scans
 from tests.cases import CASES
