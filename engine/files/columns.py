@@ -35,7 +35,7 @@ _HARMLESS = 1e-5  # of a cloud's extent: what the runtimes agree to
 
 def usual_names(spelled: Sequence[str], *, lower: bool = False) -> list[str]:
     """Our name for each column. Well-known ones are matched whatever their case, punctuation or unit."""
-    keys = [re.sub(r"[(\[].*[)\]]$|[\s_:.]", "", name.lower()) for name in spelled]
+    keys = [re.sub(r"[(\[].*[)\]]$|[\s_:.]", "", name[:64].lower()) for name in spelled]
     usual = _USUAL if "z" in keys else _USUAL | dict.fromkeys(_HEIGHTS, "z")
     if {"r", "g", "b"} <= set(keys):
         usual = usual | dict(zip("rgba", (*COLOURS, "alpha"), strict=True))

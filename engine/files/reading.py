@@ -8,6 +8,7 @@ from typing import BinaryIO
 from ..checks import MAX_POINTS
 from .errors import naming
 from .formats import SUFFIXES, Request, format_of, suffix_of
+from .records import remaining
 from .scan import Scan, split_names
 from .surface import sample_surface
 
@@ -48,6 +49,8 @@ def read(
 
 def decode(file: BinaryIO, request: Request) -> Scan:
     """Like `read`, for a stream that can seek."""
+    if not remaining(file):
+        raise ValueError("the file is empty")
     scan = format_of(request.suffix).read(file, request)
     count = scan.points.shape[-2]
     if not 1 <= count <= MAX_POINTS:

@@ -44,11 +44,7 @@ class Job:
                 threads=self.threads,
             )
         except Exception as error:
-            if (
-                isinstance(error, NotACloudError)
-                and task.source.suffix.lower() in _MANY_USES
-                and task.source.stat().st_size
-            ):
+            if isinstance(error, NotACloudError) and task.source.suffix.lower() in _MANY_USES:
                 return Outcome(is_cloud=False)
             cause = str(error) if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: {error}"
             return Outcome(failure=cause if cause.startswith(str(task.source)) else f"{task.source}: {cause}")

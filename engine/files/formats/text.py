@@ -4,6 +4,7 @@ import re
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns import AXES, COLOURS, NORMALS, exactly, from_columns, single_columns, to_columns, unnamed, usual_names
@@ -15,6 +16,7 @@ from .text_dialect import Dialect, find_table
 
 _SAMPLED_ROWS = 4096
 _FORMULA = r"[=+\-@]"  # a spreadsheet would run text that begins so, unless an apostrophe comes first
+_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL")
 _PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
 
 
@@ -29,6 +31,8 @@ def read(file: BinaryIO, request: Request) -> Scan:
         raise rows.error(0, f"there are {len(cells)} values, but {len(names)} names: {', '.join(names)[:200]}")
     if not names:
         sample = [_column(cell[:_SAMPLED_ROWS], dialect) for cell in cells]
+        if _is_numbering(sample):
+            raise ValueError("the first column counts the rows, so it may not be x; add a header, or pass --columns")
         names = _guess_names(sample, request.suffix)
     names = [name or f"column{number}" for number, name in enumerate(names, 1)]
     columns = [_column(cell, dialect, name) for name, cell in zip(usual_names(names), cells, strict=True)]
@@ -40,24 +44,16 @@ def _is_empty(cell: Lines) -> bool:
 
 
 def _numbers(cell: Lines, dialect: Dialect) -> Lines:
-    """A column's cells as Arrow spells numbers. An empty one is NaN."""
-    text = pc.ascii_trim_whitespace(cell.text)
+    """A column's cells as Arrow spells numbers. A missing one is NaN."""
+    text = pc.replace_substring(pc.ascii_trim_whitespace(cell.text), "−", "-")
     if dialect.decimal == ",":
-        if (dotted := as_array(pc.match_substring(text, "."))).any():
-            row = int(dotted.argmax())
-            if (
-                Lines(pc.replace_substring(pc.replace_substring(text, ".", ""), ",", "."), cell.numbers).parsed(
-                    np.float64
-                )
-                is not None
-            ):
-                raise cell.error(
-                    row,
-                    f"{cell.line(row)!r} is ambiguous, since the file has decimal commas; "
-                    "save it with one decimal mark and no thousands separators",
-                )
+        doubtful = as_array(pc.match_substring_regex(text, r"^[-+]?\d+(\.\d+|(\.\d{3})+(,\d+)?)$"))
+        if doubtful.any():
+            row = int(doubtful.argmax())
+            remedy = "save it with one decimal mark and no thousands separators"
+            raise cell.error(row, f"{cell.line(row)!r} is ambiguous, since the file has decimal commas; {remedy}")
         text = pc.replace_substring(text, ",", ".")
-    return Lines(pc.if_else(pc.equal(text, ""), "nan", pc.replace_substring(text, "−", "-")), cell.numbers)
+    return Lines(pc.if_else(pc.is_in(text, pa.array(_MISSING)), "nan", text), cell.numbers)
 
 
 def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
@@ -76,6 +72,12 @@ def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
     return as_array(pc.replace_substring_regex(pc.ascii_trim_whitespace(cell.text), f"^'({_FORMULA})", r"\1"))
 
 
+def _is_numbering(sample: list[Array]) -> bool:
+    """Whether rows seem to begin with a point's number, as surveyors' files do."""
+    first = sample[0]
+    return len(sample) > 3 and len(first) > 2 and first.dtype.kind == "i" and bool((np.diff(first) == 1).all())
+
+
 def _guess_names(sample: list[Array], suffix: str) -> list[str]:
     """With no header: x, y and z come first, unit vectors are normals, and PTS has a layout of its own."""
     rows = np.stack([column if column.dtype.kind in "fiub" else np.full(len(column), 2) for column in sample], 1)
@@ -90,14 +92,14 @@ def _guess_names(sample: list[Array], suffix: str) -> list[str]:
 def held(scan: Scan, suffix: str) -> set[str]:
     def printable(values: Array) -> bool:
         return values.dtype.kind in "fiub" or all(
-            isinstance(value, str) and value.isprintable() for value in values.flat
+            isinstance(value, str) and not set(value) & set("\r\n\0") for value in values.flat
         )
 
     return {"normals", *(name for name, values in scan.fields.items() if printable(values))}
 
 
 def _quoted(text: str) -> str:
-    text = re.sub(f"^(?={_FORMULA})", "'", " ".join(text.split()))
+    text = re.sub(f"^(?={_FORMULA})", "'", " ".join(text.splitlines()).strip())
     return text if re.fullmatch(r"[\w.:]+", text) else '"' + text.replace('"', '""') + '"'
 
 

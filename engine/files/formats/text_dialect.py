@@ -10,11 +10,14 @@ import pyarrow.compute as pc
 from ..columns import AXES, usual_names
 from ..errors import NotACloudError
 from ..lines import Lines, as_array
+from ..scan import Array
 
 MAX_TITLE_LINES = 1000
+MAX_TITLE_BYTES = 2**18
 _SAMPLED_LINES = 200
 _SEPARATORS = (";", "\t", "|", None, ",")  # a comma is last, since it may be the decimal mark; None is blanks
 _COMMENTS = ("#", "//", "%")
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?(?<!,)|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+−]?[\d.]*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -49,58 +52,69 @@ def _header(line: str) -> tuple[str | None, list[str]] | None:
     return None
 
 
-def _separator(line: str) -> tuple[str | None] | None:
-    """The separator with which `line` is a row that begins with three numbers, if there is one."""
-    for separator in _SEPARATORS:
-        cells = _split(line, separator)
-        if len(cells) >= 3 and all(map(_is_number, cells[:3])):
-            return (separator,)
-    return None
+def _separators_of_row(line: str, anywhere: bool) -> list[str | None]:
+    """The separators with which `line` has three numbers: at its start, or else `anywhere`."""
+    splits = {separator: list(map(_is_number, _split(line, separator))) for separator in _SEPARATORS}
+    leading = [separator for separator, numbers in splits.items() if sum(numbers[:3]) == 3]
+    return leading or [separator for separator, numbers in splits.items() if anywhere and sum(numbers) >= 3]
+
+
+def _first_row(lines: Lines, is_comment: Array, names_known: bool) -> tuple[int, str | None, int | None]:
+    """Where the table begins, its separator, and where its header is."""
+    header_row, size, labelled = None, 0, []
+    for row in range(min(len(lines), MAX_TITLE_LINES + 1)):
+        line = lines.line(row)
+        if (size := size + len(line)) > MAX_TITLE_BYTES:
+            raise ValueError(f"the first row of the table does not end within {MAX_TITLE_BYTES:,} bytes")
+        has_header = header_row is not None and not is_comment[header_row]
+        if not is_comment[row] and (separators := _separators_of_row(line, names_known or has_header)):
+            return row, separators[0], header_row
+        if _header(line) and not (has_header and is_comment[row]):
+            header_row = row
+        elif not is_comment[row] and _is_mostly_numbers(line) and _separators_of_row(line, anywhere=True):
+            labelled.append(row)
+    if labelled:
+        raise lines.error(labelled[0], "the rows do not begin with x, y and z; add a header, or pass --columns")
+    raise NotACloudError(f"there is no row of three or more numbers in its first {MAX_TITLE_LINES:,} lines")
 
 
 def find_table(lines: Lines, names_known: bool) -> tuple[Dialect, list[str], Lines, int]:
     """The dialect, the header's names if there is one, the rows, and how many cells a row has."""
     lines = _without_empty_rows(lines)
-    is_comment = lines.starting(*_COMMENTS)
-    notes: list[str] = []
-    header, counted, found = None, False, None
-    for first in range(min(len(lines), MAX_TITLE_LINES + 1)):
-        line = lines.line(first)
-        if not is_comment[first]:
-            found = _separator(line)
-            if not found and header and sum(map(_is_number, _split(line, header[0]))) >= 3:
-                found = (header[0],)
-            if found:
-                break
-        if not is_comment[first] and _is_count(line):
-            counted = True
-        elif (names := _header(line)) and not (header and is_comment[first]):
-            header, header_row = names, first
-        elif not is_comment[first] and _is_number(re.split(r"[\s,;|]", line)[0]) and _is_broken_row(line):
-            if any(_separator(other) for other in lines[first : first + _SAMPLED_LINES].strings()):
-                raise lines.error(first, f"{line[:60]!r} is not a row of three or more numbers")
-        else:
-            notes.append(line)
-    if not found:
-        raise NotACloudError(f"there is no row of three or more numbers in its first {MAX_TITLE_LINES:,} lines")
-
-    (separator,) = found
-    if separator == "\t" and not (header and header[0] == "\t") and not lines.holds("\t\t") and " " in line:
-        separator = None
+    is_comment = lines.starting(*_COMMENTS) & ~lines.starting(*_SPREADSHEET_ERRORS)
+    first, separator, header_row = _first_row(lines, is_comment, names_known)
     rows = lines[first:].where(~is_comment[first:])
     if rows.holds(" #"):
         rows = rows.replaced(r'\s+#[^"]*$', "")
-    if separator != "\t":
-        rows = Lines(pc.ascii_trim_whitespace(rows.text), rows.numbers) if rows.holds("\t") else rows
-    cells = _split(rows.line(0), separator)
-    if header and is_comment[header_row] and len(header[1]) != len(cells):
-        header = None  # a comment that merely mentions x, y and z
-    if not (header or names_known) and notes and not is_comment[first - 1] and lines.line(first - 1) == notes[-1]:
-        _check_not_a_header(lines, first - 1, separator, len(cells))
-    if counted:
-        rows = _counted_rows(lines[:first].where(~is_comment[:first]), rows)
-    dialect = Dialect(separator, _decimal(rows, separator), tuple(notes), counted, header is not None)
-    return dialect, header[1] if header else [], rows, len(cells)
+    header_separator, header = (None, []) if header_row is None else _header(lines.line(header_row)) or (None, [])
+    if separator == "\t" and header_separator != "\t" and _is_number_after_blank(rows.line(0)):
+        separator = None
+    if separator != "\t" and rows.holds("\t"):
+        rows = Lines(pc.ascii_trim_whitespace(rows.text), rows.numbers)
+    width = len(_split(rows.line(0), separator))
+    if header_row is not None and is_comment[header_row] and len(header) != width:
+        header_row, header = None, []  # a comment that merely mentions x, y and z
+
+    notes, count = [], None
+    for row, line in enumerate(lines[:first].strings()):
+        if re.fullmatch(r"\d{1,18}[,;\t ]*", line, re.ASCII):
+            count = int(line.rstrip(",;\t "))
+        elif row == header_row:
+            continue
+        elif not is_comment[row] and _is_broken_row(line, separator, width):
+            raise lines.error(row, f"{line[:60]!r} is not a row of three or more plain numbers")
+        elif row == first - 1 and not (header or is_comment[row]) and _is_foreign_header(line, separator, width):
+            if not names_known:
+                raise lines.error(row, f"the header has no x, y and z: {line[:200]}. Rename them, or pass --columns")
+        else:
+            notes.append(line)
+    rows = rows if count is None else _counted_rows(rows, count)
+    return (
+        Dialect(separator, _decimal(rows, separator), tuple(notes), count is not None, bool(header)),
+        header,
+        rows,
+        width,
+    )
 
 
 def _without_empty_rows(lines: Lines) -> Lines:
@@ -110,33 +124,37 @@ def _without_empty_rows(lines: Lines) -> Lines:
     return lines.where(as_array(pc.binary_length(pc.ascii_trim(lines.text, ',;\t| "'))) > 0)
 
 
-def _is_count(line: str) -> bool:
-    return re.fullmatch(r"\d{1,18}[,;\t ]*", line, re.ASCII) is not None
+def _is_number_after_blank(line: str) -> bool:
+    """Whether spaces separate numbers too, in a line with tabs."""
+    return any(len(words := cell.split()) > 1 and all(map(_is_number, words)) for cell in line.split("\t"))
 
 
-def _is_broken_row(line: str) -> bool:
-    """Whether a line that is no row is mostly numbers, and so cannot be passed over as a title."""
+def _is_mostly_numbers(line: str) -> bool:
     words = re.split(r"[\s,;|]+", line.strip(",;| \t"))
     return 2 * sum(map(_is_number, words)) > len(words)
 
 
-def _check_not_a_header(lines: Lines, row: int, separator: str | None, width: int) -> None:
-    """A line with a name for each column, but not x, y and z, leaves it open which the coordinates are."""
-    names = _split(lines.line(row), separator)
-    if len(names) == width and all(names) and (separator or {usual_names([name])[0] for name in names} & set(AXES)):
-        raise lines.error(
-            row, f"the header has no x, y and z: {', '.join(names)[:200]}. Rename them, or pass --columns"
-        )
+def _is_broken_row(line: str, separator: str | None, width: int) -> bool:
+    """Whether a line above the table is too like a row to be passed over as a title."""
+    cells = _split(line, separator)
+    return _is_mostly_numbers(line) and (len(cells) == width or _is_number(cells[0]))
 
 
-def _counted_rows(above: Lines, rows: Lines) -> Lines:
+def _is_foreign_header(line: str, separator: str | None, width: int) -> bool:
+    """Whether a line has a name for each column. Between blanks, words are a title unless one names an axis."""
+    names = _split(line, separator)
+    return (
+        len(names) == width and all(names) and bool(separator or {usual_names([name])[0] for name in names} & set(AXES))
+    )
+
+
+def _counted_rows(rows: Lines, count: int) -> Lines:
     """Checks a count line against the rows. A PTS file of several scans has one before each."""
-    counts = [int(line.rstrip(",;\t ")) for line in above.strings() if _is_count(line)][-1:]
     is_count = as_array(pc.ascii_is_decimal(rows.text))
-    counts += rows.where(is_count).values(np.int64).tolist()
-    if sum(counts) != len(rows := rows.where(~is_count)):
+    count += sum(rows.where(is_count).values(np.int64).tolist())
+    if count != len(rows := rows.where(~is_count)):
         raise ValueError(
-            f"the file is cut short or its count is wrong: it promises {sum(counts):,} points, but has {len(rows):,}"
+            f"the file is cut short or its count is wrong: it promises {count:,} points, but has {len(rows):,}"
         )
     return rows
 

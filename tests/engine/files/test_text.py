@@ -66,6 +66,8 @@ def test_columns_with_no_header(tmp_path):
     )
     scans = read_text(tmp_path / "in.pts", "1\n1 2 3 -9 10 20 30\n2\n4 5 6 0 1 2 3\n7 8 9 0 1 2 3\n")
     assert scans.parts() == ["intensity", "red", "green", "blue"] and len(scans.points) == 3
+    labelled = read_text(tmp_path / "in.txt", "P1 1 2 3\nP2 NA 5 6\n", columns="name,y,x,z")
+    assert (labelled.points.tolist(), labelled.dropped) == ([[2, 1, 3]], 1)
     named = read_text(tmp_path / "in.csv", "Nr,Rechts,Hoch,Hoehe\n9,1,2,3\n", columns="id,x,y,z")
     assert named.points.tolist() == [[1, 2, 3]] and named.fields["id"].tolist() == [9]
 
@@ -84,9 +86,16 @@ def test_columns_with_no_header(tmp_path):
         ("x;y;z\n1.234,5;2;3\n", r"line 2: '1\.234,5' is ambiguous"),
         ("1,234\t2\t3\n", "'1,234' may mark decimals or thousands"),
         ("1 2 3\n".encode("utf-16").decode("latin-1"), "UTF-16"),
+        ("x,y,z\n1,2,3\n#DIV/0!,5,6\n", "line 3: '#DIV/0!' is not a number"),
+        ("about 1,2,3\n4,5,6\n", "line 1: 'about 1,2,3' is not a row"),
+        ("P1,1,2,3\nP2,4,5,6\n", "line 1: the rows do not begin with x, y and z"),
+        ("7,1.5,2,3\n8,4.5,5,6\n9,0.5,1,1\n", "the first column counts the rows"),
+        ("x y z\n1 2 3\n".replace("x", "(" * 2**19), "does not end within"),
+        ("", "the file is empty"),
         ("nan 1 2\n", "all of its 1 points are invalid"),
         ("just words\n", "no row of three or more numbers"),
     ],
+    ids=lambda text: text[:20],
 )
 def test_a_doubtful_file_is_refused(text, message, tmp_path):
     with pytest.raises(ValueError, match=rf"in\.txt: .*{message}"):
