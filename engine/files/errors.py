@@ -10,6 +10,10 @@ class NotACloudError(ValueError):
     """A file of a kind with many uses, such as .txt, holds something other than points."""
 
 
+class TooLargeError(ValueError):
+    """A file is past a stated limit."""
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Puts `path` before the message of any error about data."""

@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike
 from pyarrow import csv
 
 from .columns import plain_type
+from .records import remaining
+from .request import Request
 from .scan import Array
 
 MAX_LINE_BYTES = 2**20
@@ -30,8 +32,9 @@ class Lines:
     numbers: Array
 
     @classmethod
-    def read(cls, file: BinaryIO, first_number: int = 1, blanks: str = " \t") -> "Lines":
+    def read(cls, file: BinaryIO, request: Request, first_number: int = 1, blanks: str = " \t") -> "Lines":
         """The rest of the file. Its bytes are not decoded, so a comment may be in any encoding."""
+        request.check_text(remaining(file))
         data = file.read().removeprefix(codecs.BOM_UTF8)
         if b"\0" in data[:4096]:
             raise ValueError("this is not UTF-8 or ASCII text; if it is UTF-16, save it again as UTF-8")

@@ -7,8 +7,9 @@ from typing import BinaryIO
 
 from ..checks import MAX_POINTS
 from .errors import naming
-from .formats import SUFFIXES, Request, format_of, suffix_of
+from .formats import SUFFIXES, format_of, suffix_of
 from .records import remaining
+from .request import Request
 from .scan import Scan, split_names
 from .surface import sample_surface
 

@@ -10,9 +10,9 @@ import numpy as np
 from ..columns import AXES, NORMALS, exactly, from_columns, in_native_order, to_columns, unnamed
 from ..layout import find_layout
 from ..numpy_files import read_npy, read_npz, write_npz
+from ..request import Request
 from ..scan import Array, Header, Scan
 from ..stacks import NPY_NAME, Source, datasets_in
-from . import Request
 
 
 class _Native(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..columns import COLOURS, exactly, numeric_fields, plain_type, single_columns
 from ..records import check_room, read_records, remaining
+from ..request import Request
 from ..scan import Array, Header, Scan
-from . import Request
 from .las_checks import check_chunks, check_counts
 
 _STORED_AXES = ("X", "Y", "Z")

@@ -19,8 +19,8 @@ from ..records import (
     write_header,
     write_records,
 )
+from ..request import Request
 from ..scan import Array, Scan
-from . import Request
 
 _KEYS = ("VERSION", "FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 _TYPES = {"F4", "F8", *(kind + size for kind in "IU" for size in "1248")}
@@ -52,7 +52,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     count, grid = _shape(header)
     encoding = " ".join(header["DATA"]).lower()
     if encoding == "ascii":
-        columns = _read_text(Lines.read(file, length + 1), fields, count)
+        columns = _read_text(Lines.read(file, request, length + 1), fields, count)
     elif encoding == "binary":
         records = read_records(file, np.dtype([("", field.cell) for field in fields]), count, "points")
         columns = [records[name] for name in records.dtype.names or ()]

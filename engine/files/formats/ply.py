@@ -6,10 +6,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from ..columns import NORMALS, as_words, exactly, from_columns, in_native_order, plain_type, single_columns, to_columns
-from ..lines import Lines
+from ..lines import MAX_COLUMNS, Lines
 from ..records import check_nothing_follows, header_lines, whole_number, write_header
+from ..request import Request
 from ..scan import Array, Faces, Scan
-from . import Request
 from .ply_elements import Element, Lists, Property, Table, parse_binary, parse_text, write_binary, write_text
 
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
@@ -31,13 +31,13 @@ def read(file: BinaryIO, request: Request) -> Scan:
     encoding, comments, elements, length = _read_header(file)
     tables: dict[str, Table] = {}
     if encoding == "ascii":
-        rest = Lines.read(file, length + 1)
+        rest = Lines.read(file, request, length + 1)
         for element in elements:
             lines, rest = rest.take(element.count, element.rows)
             tables[element.name] = parse_text(lines, element)
         rest.check_spent()
     else:
-        tables = {element.name: parse_binary(file, element) for element in elements}
+        tables = {element.name: parse_binary(file, element, request) for element in elements}
         check_nothing_follows(file)
     if "vertex" not in tables:
         raise ValueError("there are no vertices")
@@ -85,6 +85,8 @@ def _read_header(file: BinaryIO) -> tuple[str, tuple[str, ...], list[Element], i
             case _:
                 raise ValueError(f"line {number} of the header is not valid there: {line[:60]!r}")
     filled = [element for element in elements.values() if element.count and element.properties]
+    if sum(len(element.properties) for element in filled) > MAX_COLUMNS:
+        raise ValueError(f"a file may have at most {MAX_COLUMNS:,} properties")
     for element in filled:
         if len({name for name, _, _ in element.properties}) < len(element.properties):
             raise ValueError(f"two properties of {element.name!r} have the same name")

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from ..columns import exactly, single_precision
 from ..lines import Lines
 from ..records import check_nothing_follows, check_room, read_records, remaining, write_records
+from ..request import Request
 from ..scan import Array, Faces, Header, Scan, area_vectors, unit
-from . import Request
 
 _TITLE_BYTES = 80
 _CACHED_TRIANGLES = 2**13
@@ -22,7 +22,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     # Many binary files begin with "solid" too, so the word alone does not tell.
     if size != _TITLE_BYTES + 4 + count * _TRIANGLE.itemsize and b"solid" in start[:64].lower() and b"\0" not in start:
         file.seek(0)
-        return _read_text(Lines.read(file))
+        return _read_text(Lines.read(file, request))
     file.seek(min(size, _TITLE_BYTES))
     count = int(read_records(file, np.dtype("<u4"), 1, "count of triangles")[0])
     check_room(count * _TRIANGLE.itemsize, remaining(file), f"{count:,} triangles")

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from ..columns import AXES, COLOURS, NORMALS, exactly, from_columns, single_columns, to_columns, unnamed, usual_names
 from ..lines import Lines, as_array, write_table
 from ..records import write_header
+from ..request import Request
 from ..scan import Array, Scan
-from . import Request
 from .text_dialect import Dialect, find_table
 
 _SAMPLED_ROWS = 4096
@@ -21,7 +21,7 @@ _PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    dialect, header, rows, width = find_table(Lines.read(file, blanks=" "), bool(request.columns))
+    dialect, header, rows, width = find_table(Lines.read(file, request, blanks=" "), bool(request.columns))
     cells = rows.cells(width, dialect.separator)
     names = list(request.columns or (re.sub(f"^'(?={_FORMULA})", "", name) for name in header))
     while len(cells) > 3 and len(cells) > len(names) - names[-1:].count("") and _is_empty(cells[-1]):

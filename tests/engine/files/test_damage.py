@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import pointmorph as pm
-from pointmorph.engine.files.formats import Request
 from pointmorph.engine.files.reading import decode
+from pointmorph.engine.files.request import Request
 from tests.scans import examples
 
 
