@@ -94,17 +94,22 @@ def _vectors(columns: list[Array]) -> Array:
     rows = _side_by_side(columns)
     if rows is not None and rows.dtype == dtype and rows.flags.carray:
         return rows
-    vectors, item = np.empty((len(first), 3), dtype), f"V{3 * first.itemsize}"
+    vectors = np.empty((len(first), 3), dtype)
+    pairs = list(zip(vectors.T, columns, strict=True))
+    if rows is not None and rows.dtype == dtype and dtype.itemsize <= 8:
+        # NumPy copies unaligned values with a call for each, but casts them in a tight loop. So their bits go
+        # from unsigned to signed integers, eight bytes at a time.
+        pairs = list(zip(_words(vectors, "i"), _words(rows, "u"), strict=True))
     for start in range(0, len(first), _CACHED_ROWS):
-        block = slice(start, start + _CACHED_ROWS)
-        if rows is None or rows.flags.aligned:
-            for axis, column in enumerate(columns):
-                vectors[block, axis] = column[block]
-        elif rows.dtype == dtype:  # NumPy copies unaligned values slowly, so the three go as one item
-            vectors[block].view(item)[...] = rows[block].view(item)
-        else:
-            vectors[block] = rows[block].view(item).copy().view(rows.dtype)
+        for target, source in pairs:
+            target[start : start + _CACHED_ROWS] = source[start : start + _CACHED_ROWS]
     return vectors
+
+
+def _words(rows: Array, kind: str) -> list[Array]:
+    """The bytes of each row as columns of integers."""
+    parts = np.split(rows.view(np.uint8), range(8, 3 * rows.itemsize, 8), axis=1)
+    return [part.view(f"{kind}{part.shape[1]}")[:, 0] for part in parts]
 
 
 def _side_by_side(columns: list[Array]) -> Array | None:

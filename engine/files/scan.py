@@ -142,10 +142,11 @@ def split_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
 
 def valid_rows(points: Array) -> Array | None:
     """Which of the points, [N, 3], are finite; or None if all are."""
-    if np.isfinite(points.min(initial=0)) and np.isfinite(points.max(initial=0)):
-        return None
+    with np.errstate(all="ignore"):
+        if np.isfinite(np.vdot(points, points)):  # the fastest single pass
+            return None
     finite = np.isfinite(points)
-    return finite[:, 0] & finite[:, 1] & finite[:, 2]
+    return None if finite.all() else finite[:, 0] & finite[:, 1] & finite[:, 2]
 
 
 def first_copies(index: Array, points: Array) -> Array:

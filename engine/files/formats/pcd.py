@@ -66,7 +66,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     for field, column in zip(fields, columns, strict=True):
         if _is_colour(field) and colour is None and not set(_CHANNELS) & {other.name for other in fields}:
             colour, channels = field, dict(zip(_CHANNELS, column[:, None].view(np.uint8).T, strict=True))
-            has_alpha = field.name == "rgba" or channels["alpha"].any()
+            has_alpha = field.name == "rgba" or np.bitwise_or.reduce(column.view("<u4")) >= 2**24
             named += [(name, channels[name]) for name in (*COLOURS, "alpha")[: 3 + has_alpha]]
         elif field.name != _PADDING:
             named.append((field.name, column))
