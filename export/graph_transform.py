@@ -94,12 +94,12 @@ class GraphTransform(SignedTransform):
     def fingerprint(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
 
-    def in_worker(self, threads: int, device: str = "cpu") -> "GraphTransform":
+    def in_worker(self, device: str = "cpu") -> "GraphTransform":
         if self.suffix.lower() != ".onnx":
             import torch
 
-            torch.set_num_threads(threads)
-        return replace(self, threads=threads)
+            torch.set_num_threads(1)
+        return replace(self, threads=1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GraphTransform, (self.signature, self.suffix, self.data, self.threads)  # less the open session

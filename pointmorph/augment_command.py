@@ -49,10 +49,10 @@ def augment_one(pipeline: str, source: Path, output: Path, *, seed: int | None, 
     print(f"Wrote {paths}: {size}{normals}{_dropped(summary.dropped)}, seed {seed}")
 
 
-def augment_many(pipeline: str, source: Path, output: Path, **settings: Any) -> None:
+def augment_many(pipeline: str, sources: list[Path], output: Path, **settings: Any) -> None:
     """Exits with status 1 if any file failed."""
     with _progress_bar() as progress:
-        report = augment_files(pipeline, source, output, progress=progress, **settings)
+        report = augment_files(pipeline, sources, output, progress=progress, **settings)
     for failure in report.failures:
         print(f"error: {failure}", file=sys.stderr)
     if report.others:

@@ -58,7 +58,7 @@ def demo(out: Annotated[Path, Option(help="The folder for its files.")] = Path("
 
 @app.command()
 def augment(
-    source: Annotated[Path, Argument(metavar="INPUT", help="A cloud or mesh file, a folder, or a quoted pattern.")],
+    sources: Annotated[list[Path], Argument(metavar="INPUT...", help="Cloud or mesh files, folders or patterns.")],
     output: Annotated[Path, Argument(help="The file to write, in the format of its suffix; or a folder.")],
     pipeline: Pipeline,
     seed: Annotated[int | None, Option(help="By default a random one, which is printed.")] = None,
@@ -84,12 +84,12 @@ def augment(
     _import_all(imports)
     options = Options(up and up.lower(), sample, split_names(columns), dataset, split_names(drop), compact)
     shared: dict[str, Any] = {"seed": seed, "copies": copies, "options": options, "overwrite": overwrite}
-    if is_many(source):
-        augment_many(pipeline, source, output, format=format, workers=workers, ray=ray, **shared)
+    if is_many(sources, output):
+        augment_many(pipeline, sources, output, format=format, workers=workers, ray=ray, **shared)
     elif format or ray:
-        raise ValueError(f"--format and --ray are for a folder or a pattern, and {source} is neither")
+        raise ValueError("--format and --ray are for a run into a folder, and not from one file to another")
     else:
-        augment_one(pipeline, source, output, threads=workers, **shared)
+        augment_one(pipeline, sources[0], output, threads=workers, **shared)
 
 
 @app.command()

@@ -133,12 +133,14 @@ def augment_file(
         threads: how many may compress HDF5; by default one for each core.
     """
     suffix, options = suffix_of(target), options or Options()
+    if not source.exists():
+        raise FileNotFoundError(f"{source}: no such file or folder")
     if copies < 1:
         raise ValueError(f"copies must be at least 1, got {copies}")
     files = 1 if SUFFIXES.get(suffix) == "arrays" else copies
     targets = [numbered(target, number, files) for number in range(files)]
     for path in targets:
-        if path.exists() and source.exists() and path.samefile(source):
+        if path.exists() and path.samefile(source):
             raise ValueError(f"{path} is the input; write to another file")
     transform = transform.with_up(options.up) if options.up else transform
 

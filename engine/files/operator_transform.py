@@ -72,8 +72,8 @@ class OperatorTransform:
             return array
         return torch.tensor(np.ascontiguousarray(in_native_order(array)), device=self.device)
 
-    def in_worker(self, threads: int, device: str = "cpu") -> "OperatorTransform":
-        torch.set_num_threads(threads)
+    def in_worker(self, device: str = "cpu") -> "OperatorTransform":
+        torch.set_num_threads(1)
         if device == "cpu" or not torch.cuda.is_available():
             return self
         return OperatorTransform(copy.deepcopy(self.pipeline).to(device), device)

@@ -57,8 +57,8 @@ class Transform(Protocol):
             beside: the batch's other arrays, among which a pipeline that reads labels finds them.
         """
 
-    def in_worker(self, threads: int, device: str = "cpu") -> "Transform":
-        """This transform for a worker process, which has `threads` cores to itself."""
+    def in_worker(self, device: str = "cpu") -> "Transform":
+        """This transform for a worker process. It keeps to one thread, for OpenMP would hang after a fork."""
 
 
 def find_labels(needed: Iterable[str], beside: Beside, points: Array) -> dict[str, Array]:

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -26,29 +26,48 @@ class Plan(NamedTuple):
     failures: list[str]
 
 
-def is_many(source: Path) -> bool:
-    """Whether `source` is a folder or a pattern. A file's name may hold a pattern's characters."""
-    return source.is_dir() or (not source.exists() and glob.escape(str(source)) != str(source))
+def is_many(sources: Sequence[Path], output: Path) -> bool:
+    """Whether a run is over many files, and not from one file to another."""
+    return len(sources) > 1 or sources[0].is_dir() or _is_pattern(sources[0]) or output.is_dir() or not output.suffix
 
 
-def make_plan(source: Path, output: Path, copies: int, suffix: str | None) -> Plan:
-    """Mirrors the files under a folder, or those that match a pattern, into `output`.
+def _is_pattern(source: Path) -> bool:
+    """A file's own name may hold a pattern's characters."""
+    return not source.exists() and glob.escape(str(source)) != str(source)
 
-    Paths are relative to the folder, or to the part of the pattern before its first wildcard. Hidden files
-    are passed over, and so is `output` if it lies within.
+
+def _root(sources: Sequence[Path]) -> Path:
+    """A lone folder itself; or else the deepest folder above all paths, and before any wildcard."""
+    if len(sources) == 1 and sources[0].is_dir():
+        return sources[0]
+    fixed = [
+        Path(*takewhile(lambda part: glob.escape(part) == part, s.parts)) if _is_pattern(s) else s.parent
+        for s in sources
+    ]
+    return Path(os.path.commonpath(fixed))
+
+
+def make_plan(sources: Sequence[Path], output: Path, copies: int, suffix: str | None) -> Plan:
+    """Mirrors the files that `sources` name, hold or match into `output`.
+
+    Hidden files are passed over, and so is `output` if it lies among them.
     """
-    root = source if source.is_dir() else Path(*takewhile(lambda part: glob.escape(part) == part, source.parts))
+    if len({(source.is_absolute(), source.parts.count("..")) for source in sources}) > 1:
+        sources = [Path(os.path.abspath(source)) for source in sources]  # noqa: PTH100 (`resolve` would follow links)
+    root, matches, failures = _root(sources), list[Path](), list[str]()
     if output.exists() and not output.is_dir():
         raise NotADirectoryError(f"{output} is a file, but many inputs need a folder for their outputs")
     if root.resolve() == output.resolve():
         raise ValueError(f"{output} is the input; write to another folder")
-    failures: list[str] = []
-    matches = [root] if source.is_dir() else map(Path, glob.glob(str(source), recursive=True))  # noqa: PTH207
+    for source in sources:
+        if not (source.exists() or _is_pattern(source)):
+            raise FileNotFoundError(f"{source}: no such file or folder")
+        matches += map(Path, glob.glob(str(source), recursive=True)) if _is_pattern(source) else [source]  # noqa: PTH207
     outside = None if root.resolve().is_relative_to(output.resolve()) else output.resolve()
     files = sorted({path for match in matches for path in _files(match, outside, frozenset(), failures)})
     clouds = [path for path in files if path.suffix.lower() in SUFFIXES]
     if not clouds:
-        raise FileNotFoundError(f"{source} holds no file that ends in one of {', '.join(SUFFIXES)}")
+        raise FileNotFoundError(f"{sources[0]} holds no file that ends in one of {', '.join(SUFFIXES)}")
 
     tasks = []
     for path in clouds:

@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,7 @@ class Report:
 
 def augment_files(
     pipeline: Any,
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     output: str | os.PathLike[str],
     *,
     seed: int | None = None,
@@ -61,6 +61,7 @@ def augment_files(
 
     Args:
         pipeline: an operator, a preset's name, or the path of a pipeline file or of an exported graph.
+        source: a folder, a pattern, or a list of those and of files.
         seed: by default that of the last run into `output`, or else a random one.
         format: the suffix of the outputs, such as "ply"; by default each input's own.
         overwrite: whether to make every output anew, replacing whatever file has its name.
@@ -73,7 +74,8 @@ def augment_files(
     if options.up:
         transform = transform.with_up(options.up)
     seeds(seed or 0, 0)  # refuses one that is no int64
-    plan = make_plan(Path(source), output, copies, format and suffix_of(Path(f"output.{format.lstrip('.')}")))
+    sources = [Path(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
+    plan = make_plan(sources, output, copies, format and suffix_of(Path(f"output.{format.lstrip('.')}")))
     with open_journal(output) as journal:
         seed = next(choice for choice in (seed, journal.seed, secrets.randbits(32)) if choice is not None)
         settings = json.dumps([transform.fingerprint(), seed, asdict(options)])

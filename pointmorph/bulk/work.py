@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """What all tasks of a run share. It can be pickled."""
+    """What all tasks of a run share. It can be pickled. `threads` may compress HDF5."""
 
     transform: Transform
     seed: int
@@ -28,7 +28,7 @@ class Job:
     threads: int | None = None
 
     def in_worker(self, threads: int, device: str = "cpu") -> "Job":
-        return replace(self, transform=self.transform.in_worker(threads, device), threads=threads)
+        return replace(self, transform=self.transform.in_worker(device), threads=threads)
 
     def do(self, task: Task, overwrite: bool) -> Outcome:
         """Never raises for a fault in one file, so that the others go on."""

@@ -39,6 +39,8 @@ def test_a_result_depends_on_the_seed_the_path_and_the_copy_alone(tree, tmp_path
     assert contents(tmp_path / "three") == first
     augment(tmp_path / "moved/**/*.pcd", tmp_path / "some")
     assert contents(tmp_path / "some") == {NAMES[1]: first["chair/train/1_0.pcd"]}
+    augment([tmp_path / "moved" / name for name in NAMES[:2]], tmp_path / "listed")
+    assert contents(tmp_path / "listed") == {"a.ply": first["a_0.ply"], NAMES[1]: first["chair/train/1_0.pcd"]}
 
 
 def test_the_seeds_of_files_and_samples_are_fixed_and_distinct():
