@@ -2,7 +2,6 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine.files.known_operators import KEEP_HANDEDNESS, KEEP_ROWS, operator_names
+from ..engine.files.known_operators import IGNORE_UP, KEEP_HANDEDNESS, KEEP_ROWS, operator_names
 from ..engine.files.scan import Array
 from ..engine.files.transform import Beside, Moved, find_labels, moved_rows
 from .inputs import Arrays
@@ -21,8 +20,18 @@ from .signature import Signature
 class SignedTransform:
     """A `Transform` for whatever has a signature and runs on named arrays."""
 
-    signature: Signature
-    run: Callable[[Mapping[str, Array]], Arrays]
+    signature: Signature  # with every field that it can carry
+
+    def narrowest(self, fields: list[str]) -> Signature:
+        """The signature to run with, when these fields are needed."""
+        return self.signature
+
+    def run(self, signature: Signature, inputs: Arrays) -> Arrays:
+        raise NotImplementedError
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(operator_names(self.signature.pipeline))
 
     @property
     def up(self) -> str:
@@ -30,12 +39,12 @@ class SignedTransform:
 
     @property
     def may_mirror(self) -> bool:
-        return not set(operator_names(self.signature.pipeline)) <= KEEP_HANDEDNESS
+        return not self._names <= KEEP_HANDEDNESS
 
     def with_up(self, up: str) -> Self:
-        if up != self.up:
+        if up != self.up and not self._names <= IGNORE_UP:
             raise ValueError(
-                f"the data's vertical axis is {up}, but the graph was exported for {self.up}: export it with "
+                f"the data's vertical axis is {up}, but this pipeline's is fixed as {self.up}: export it with "
                 f"--up {up}, or pass --up {self.up} to use it as it is"
             )
         return self
@@ -46,20 +55,20 @@ class SignedTransform:
     def move(
         self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool, beside: Beside = None
     ) -> Moved:
-        fields, operators = self.signature.fields, set(operator_names(self.signature.pipeline))
-        needed = ["normals"] * (normals is not None) + ["index"] * (indexed and not operators <= KEEP_ROWS)
-        if not set(needed) <= set(fields):
+        needed = ["normals"] * (normals is not None) + ["index"] * (indexed and not self._names <= KEEP_ROWS)
+        if not set(needed) <= set(self.signature.fields):
             raise ValueError(f"to keep all that this file holds, export the graph with --fields {','.join(needed)}")
+        signature = self.narrowest(needed)
         inputs = {"points": points, "seed": seeds} | ({} if normals is None else {"normals": normals})
-        limits = {"target": self.signature.classes, "labels": self.signature.parts}
-        inputs |= find_labels([name for name, limit in limits.items() if limit and name in fields], beside, points)
+        limits = {"target": signature.classes, "labels": signature.parts}
+        inputs |= find_labels([name for name in signature.fields if limits.get(name)], beside, points)
         sizes: dict[int | str, int] = {"B": len(points), "N": points.shape[1], "C": 1, 3: 3}
-        for name, spec in self.signature.inputs.items():
+        for name, spec in signature.inputs.items():
             if name not in inputs:
                 inputs[name] = np.zeros([sizes[size] for size in spec.shape], spec.dtype)
-        outputs = self.run(inputs)
+        outputs = self.run(signature, inputs)
         index = outputs.get("index_out")
-        adds_points = index is not None and ("Outliers" in operators or bool(index.min() < 0))
+        adds_points = index is not None and ("Outliers" in self._names or bool(index.min() < 0))
         return Moved(
             outputs["points_out"].astype(points.dtype, copy=False),
             None if normals is None else outputs["normals_out"].astype(normals.dtype, copy=False),
@@ -88,7 +97,7 @@ class GraphTransform(SignedTransform):
             path.write_bytes(self.data)
             return load_graph(path, threads=self.threads)
 
-    def run(self, inputs: Mapping[str, Array]) -> Arrays:
+    def run(self, signature: Signature, inputs: Arrays) -> Arrays:
         return self._graph.run(inputs)
 
     def fingerprint(self) -> str:

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .engine.files.transform import Transform
+from .engine.files.transform import PortableTransform
 from .export.graph_transform import GraphTransform
 from .export.signature import SUFFIXES
 
 
-def as_transform(pipeline: Any) -> Transform:
+def as_transform(pipeline: Any) -> PortableTransform:
     """An operator, a preset's name, or the path of a pipeline or an exported graph. ONNX needs no torch."""
     is_path = isinstance(pipeline, str | os.PathLike)
     if is_path and Path(pipeline).suffix.lower() in SUFFIXES:

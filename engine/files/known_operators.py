@@ -11,6 +11,11 @@ KEEP_HANDEDNESS = frozenset(
 KEEP_ROWS = KEEP_HANDEDNESS | {"Flip", "GaussianAugmentor", "NeuralAugmentor", "UniformAugmentor"}
 """These leave each point in its row, so fields can follow with no `index`."""
 
+IGNORE_UP = (KEEP_HANDEDNESS - {"Rotate"}) | {
+    "Crop", "Dropout", "FarthestPointSample", "LocalDropout", "Outliers", "RandomSample", "Shuffle",
+}  # fmt: skip
+"""These give the same result whichever axis is vertical."""
+
 
 def operator_names(document: Any) -> Iterator[str]:
     """The operators anywhere in a pipeline's document. Those of users are named with their modules."""

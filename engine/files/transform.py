@@ -44,9 +44,6 @@ class Transform(Protocol):
     def document(self) -> dict[str, Any]:
         """The pipeline as plain data."""
 
-    def fingerprint(self) -> str:
-        """Equal for transforms that give equal results."""
-
     def move(
         self, points: Array, normals: Array | None, seeds: Array, *, indexed: bool, beside: Beside = None
     ) -> Moved:
@@ -57,7 +54,16 @@ class Transform(Protocol):
             beside: the batch's other arrays, among which a pipeline that reads labels finds them.
         """
 
-    def in_worker(self, device: str = "cpu") -> "Transform":
+
+class PortableTransform(Transform, Protocol):
+    """One that a run over many files can record, and send to its workers."""
+
+    def with_up(self, up: str) -> "PortableTransform": ...
+
+    def fingerprint(self) -> str:
+        """Equal for transforms that give equal results."""
+
+    def in_worker(self, device: str = "cpu") -> "PortableTransform":
         """This transform for a worker process. It keeps to one thread, for OpenMP would hang after a fork."""
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..engine.files.augment import Options, augment_file
 from ..engine.files.errors import NotACloudError
-from ..engine.files.transform import Transform
+from ..engine.files.transform import PortableTransform
 from ..engine.seeding import file_seed
 from .plan import Task
 
@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
 class Job:
     """What all tasks of a run share. It can be pickled. `threads` may compress HDF5."""
 
-    transform: Transform
+    transform: PortableTransform
     seed: int
     options: Options
     threads: int | None = None

@@ -9,7 +9,7 @@ import trimesh
 import pointmorph as pm
 from pointmorph.engine.files.augment import augment_file, augment_scan
 from pointmorph.engine.files.formats import suffix_of
-from pointmorph.engine.files.known_operators import KEEP_HANDEDNESS, KEEP_ROWS
+from pointmorph.engine.files.known_operators import IGNORE_UP, KEEP_HANDEDNESS, KEEP_ROWS, operator_names
 from pointmorph.engine.files.scan import area_vectors, unit
 from pointmorph.transforms import as_transform
 from tests import scans
@@ -120,7 +120,7 @@ def test_copies_of_a_scan_make_one_batch_in_a_file_of_arrays(tmp_path):
 
 
 def test_an_exported_graph_does_what_its_pipeline_does(tmp_path):
-    pipeline, seeds = pm.Compose(pm.Scale(), pm.Outliers(2), pm.Shuffle()), pm.seeds(7, 1)
+    pipeline, seeds = pm.Compose(pm.Rotate(), pm.Outliers(2), pm.Shuffle()), pm.seeds(7, 1)
     full = as_transform(pm.export_graph(pipeline, tmp_path / "full.pt", fields="normals,labels,index"))
     got, want = augment_scan(full, cloud(), seeds), pipeline(cloud(), seeds)
     assert_same_points(got.points, want.points)
@@ -141,6 +141,13 @@ def test_the_operators_that_a_graph_is_trusted_with_deserve_it():
         assert case(pm.Cloud(scans.CUBE), seed=7).index.tolist() == list(range(8))
         if type(case).__name__ in KEEP_HANDEDNESS:
             assert all(scans.polygons(case(cube(), seed)) == scans.MIXED for seed in range(4))
+
+
+def test_the_operators_that_may_ignore_the_vertical_axis_do():
+    cases = [case for case in CASES.values() if set(operator_names(as_transform(case).document())) <= IGNORE_UP]
+    assert {type(case).__name__ for case in cases} == IGNORE_UP
+    for case in cases:
+        np.testing.assert_array_equal(case.with_up("z")(cloud().points, seed=7), case(cloud().points, seed=7))
 
 
 def test_every_real_file_reads_augments_and_opens_elsewhere(real_data, tmp_path):
