@@ -18,6 +18,7 @@ from .server.client import Client
 from .server.serving import serving
 from .training.folder import METRICS, SEARCH
 from .training.loop import train
+from .transforms import as_transform
 
 _HIDDEN_DEGREES = 50
 _PRESET, _SEED, _TOLERANCE = "pointwolf-modelnet40", 7, 1e-5
@@ -73,6 +74,8 @@ def run_demo(folder: Path) -> None:
                 _compare(f"{label} over HTTP", client(points, _SEED), expected)
 
     picture = folder / "pointwolf.png"
-    save_preview(pipeline, list(make_shapes(3, 4096).points), picture, seed=_SEED, draws=5, overwrite=True)
+    save_preview(
+        as_transform(pipeline), list(make_shapes(3, 4096).points), picture, seed=_SEED, draws=5, overwrite=True
+    )
     print(f"All agree. See {picture}")
     _learn_a_pose(folder / "adapc")

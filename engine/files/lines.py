@@ -1,6 +1,7 @@
 """Lines of text as arrays, parsed and printed by Arrow, with errors that name the line."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -12,6 +13,8 @@ from numpy.typing import DTypeLike
 from pyarrow import csv
 
 from .columns import plain_type
+from .records import remaining
+from .request import Request
 from .scan import Array
 
 MAX_LINE_BYTES = 2**20
@@ -29,8 +32,9 @@ class Lines:
     numbers: Array
 
     @classmethod
-    def read(cls, file: BinaryIO, first_number: int = 1, blanks: str = " \t") -> "Lines":
+    def read(cls, file: BinaryIO, request: Request, first_number: int = 1, blanks: str = " \t") -> "Lines":
         """The rest of the file. Its bytes are not decoded, so a comment may be in any encoding."""
+        request.check_text(remaining(file))
         data = file.read().removeprefix(codecs.BOM_UTF8)
         if b"\0" in data[:4096]:
             raise ValueError("this is not UTF-8 or ASCII text; if it is UTF-16, save it again as UTF-8")
@@ -112,23 +116,20 @@ class Lines:
         return Lines(evened, self.numbers)._cells(width, " ")
 
     def _cells(self, width: int, separator: str) -> list["Lines"]:
-        names, ragged = [str(number) for number in range(width)], []
-
-        def refuse(row: Any) -> str:
-            ragged.append(row)
-            return "error"
-
+        names = [str(number) for number in range(width)]
         try:
             table = csv.read_csv(
                 pa.BufferReader(_joined(self.text)),
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * MAX_LINE_BYTES),
-                csv.ParseOptions(delimiter=separator, invalid_row_handler=refuse),
+                csv.ParseOptions(delimiter=separator),
                 csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
         except pa.ArrowInvalid as error:
-            if not ragged:
+            found = re.search(r"Row #(\d+): (?:Expected \d+ columns, got (\d+)|.*invalid UTF8)", str(error))
+            if not found or int(found[1]) > len(self):
                 raise ValueError(f"the text cannot be read as a table: {error}") from None
-            raise self.error(ragged[0].number - 1, f"expected {width} values, got {ragged[0].actual_columns}") from None
+            cause = f"expected {width} values, got {found[2]}" if found[2] else "not UTF-8; save the file as UTF-8"
+            raise self.error(int(found[1]) - 1, cause) from None
         if len(table) != len(self):
             raise ValueError("a quotation mark is not closed on its line")
         gaps = separator == " " and any(pc.min(pc.binary_length(column)).as_py() == 0 for column in table.columns)

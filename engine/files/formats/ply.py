@@ -5,11 +5,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ..columns import NORMALS, as_words, exactly, from_columns, plain_type, single_columns, to_columns
-from ..lines import Lines
+from ..columns import NORMALS, as_words, exactly, from_columns, in_native_order, plain_type, single_columns, to_columns
+from ..lines import MAX_COLUMNS, Lines
 from ..records import check_nothing_follows, header_lines, whole_number, write_header
+from ..request import Request
 from ..scan import Array, Faces, Scan
-from . import Request
 from .ply_elements import Element, Lists, Property, Table, parse_binary, parse_text, write_binary, write_text
 
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
@@ -31,13 +31,13 @@ def read(file: BinaryIO, request: Request) -> Scan:
     encoding, comments, elements, length = _read_header(file)
     tables: dict[str, Table] = {}
     if encoding == "ascii":
-        rest = Lines.read(file, length + 1)
+        rest = Lines.read(file, request, length + 1)
         for element in elements:
             lines, rest = rest.take(element.count, element.rows)
             tables[element.name] = parse_text(lines, element)
         rest.check_spent()
     else:
-        tables = {element.name: parse_binary(file, element) for element in elements}
+        tables = {element.name: parse_binary(file, element, request) for element in elements}
         check_nothing_follows(file)
     if "vertex" not in tables:
         raise ValueError("there are no vertices")
@@ -49,7 +49,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     native = _Native(
         encoding == "ascii", comments, lists, tuple(item for item in tables.items() if item[0] not in links)
     )
-    columns = [(name, _as_field(column)) for name, column in vertices.items()]
+    columns: list[Any] = [(name, _as_field(column) if name in lists else column) for name, column in vertices.items()]
     return from_columns("ply", columns, native, faces=faces, links=links)
 
 
@@ -85,6 +85,8 @@ def _read_header(file: BinaryIO) -> tuple[str, tuple[str, ...], list[Element], i
             case _:
                 raise ValueError(f"line {number} of the header is not valid there: {line[:60]!r}")
     filled = [element for element in elements.values() if element.count and element.properties]
+    if sum(len(element.properties) for element in filled) > MAX_COLUMNS:
+        raise ValueError(f"a file may have at most {MAX_COLUMNS:,} properties")
     for element in filled:
         if len({name for name, _, _ in element.properties}) < len(element.properties):
             raise ValueError(f"two properties of {element.name!r} have the same name")
@@ -94,7 +96,7 @@ def _read_header(file: BinaryIO) -> tuple[str, tuple[str, ...], list[Element], i
 def _as_field(column: Array | Lists) -> Array:
     """Lists become the rows of a table if they are of one length, and else an array of arrays."""
     if not isinstance(column, Lists):
-        return column
+        return in_native_order(column)
     sizes, values = column
     if sizes.min() == sizes.max():
         return values.reshape(len(sizes), int(sizes[0]))
@@ -161,7 +163,7 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         for name, values in faces.corner_fields.items():
             values = values[:, :2] if name == "texcoord" and not values[:, 2:].any() else values
             tables["face"][_CORNER_FIELDS[name]] = _lists(faces.sizes.astype(np.int64) * values.shape[1], values)
-    tables |= dict(native.others) | scan.links
+    tables |= scan.links | dict(native.others)
 
     header = ["ply", f"format {'ascii' if native.text else 'binary_little_endian'} 1.0", *native.comments]
     for element, table in tables.items():

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..columns import AXES, exactly, from_columns, single_precision, to_columns
 from ..records import read_records, remaining, write_records
+from ..request import Request
 from ..scan import Array, Scan
-from . import NUSCENES, Request
+from . import NUSCENES
 
 _KITTI = (*AXES, "intensity")
 _NUSCENES = (*_KITTI, "ring")

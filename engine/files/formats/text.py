@@ -4,22 +4,24 @@ import re
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns import AXES, COLOURS, NORMALS, exactly, from_columns, single_columns, to_columns, unnamed, usual_names
 from ..lines import Lines, as_array, write_table
 from ..records import write_header
+from ..request import Request
 from ..scan import Array, Scan
-from . import Request
 from .text_dialect import Dialect, find_table
 
 _SAMPLED_ROWS = 4096
 _FORMULA = r"[=+\-@]"  # a spreadsheet would run text that begins so, unless an apostrophe comes first
+_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL")
 _PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    dialect, header, rows, width = find_table(Lines.read(file, blanks=" "))
+    dialect, header, rows, width = find_table(Lines.read(file, request, blanks=" "), bool(request.columns))
     cells = rows.cells(width, dialect.separator)
     names = list(request.columns or (re.sub(f"^'(?={_FORMULA})", "", name) for name in header))
     while len(cells) > 3 and len(cells) > len(names) - names[-1:].count("") and _is_empty(cells[-1]):
@@ -29,6 +31,8 @@ def read(file: BinaryIO, request: Request) -> Scan:
         raise rows.error(0, f"there are {len(cells)} values, but {len(names)} names: {', '.join(names)[:200]}")
     if not names:
         sample = [_column(cell[:_SAMPLED_ROWS], dialect) for cell in cells]
+        if _is_numbering(sample):
+            raise ValueError("the first column counts the rows, so it may not be x; add a header, or pass --columns")
         names = _guess_names(sample, request.suffix)
     names = [name or f"column{number}" for number, name in enumerate(names, 1)]
     columns = [_column(cell, dialect, name) for name, cell in zip(usual_names(names), cells, strict=True)]
@@ -40,24 +44,16 @@ def _is_empty(cell: Lines) -> bool:
 
 
 def _numbers(cell: Lines, dialect: Dialect) -> Lines:
-    """A column's cells as Arrow spells numbers. An empty one is NaN."""
-    text = pc.ascii_trim_whitespace(cell.text)
+    """A column's cells as Arrow spells numbers. A missing one is NaN."""
+    text = pc.replace_substring(pc.ascii_trim_whitespace(cell.text), "−", "-")
     if dialect.decimal == ",":
-        if (dotted := as_array(pc.match_substring(text, "."))).any():
-            row = int(dotted.argmax())
-            if (
-                Lines(pc.replace_substring(pc.replace_substring(text, ".", ""), ",", "."), cell.numbers).parsed(
-                    np.float64
-                )
-                is not None
-            ):
-                raise cell.error(
-                    row,
-                    f"{cell.line(row)!r} is ambiguous, since the file has decimal commas; "
-                    "save it with one decimal mark and no thousands separators",
-                )
+        doubtful = as_array(pc.match_substring_regex(text, r"^[-+]?\d+(\.\d+|(\.\d{3})+(,\d+)?)$"))
+        if doubtful.any():
+            row = int(doubtful.argmax())
+            remedy = "save it with one decimal mark and no thousands separators"
+            raise cell.error(row, f"{cell.line(row)!r} is ambiguous, since the file has decimal commas; {remedy}")
         text = pc.replace_substring(text, ",", ".")
-    return Lines(pc.if_else(pc.equal(text, ""), "nan", pc.replace_substring(text, "−", "-")), cell.numbers)
+    return Lines(pc.if_else(pc.is_in(text, pa.array(_MISSING)), "nan", text), cell.numbers)
 
 
 def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
@@ -76,9 +72,15 @@ def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
     return as_array(pc.replace_substring_regex(pc.ascii_trim_whitespace(cell.text), f"^'({_FORMULA})", r"\1"))
 
 
+def _is_numbering(sample: list[Array]) -> bool:
+    """Whether rows seem to begin with a point's number, as surveyors' files do."""
+    first = sample[0]
+    return len(sample) > 3 and len(first) > 2 and first.dtype.kind == "i" and bool((np.diff(first) == 1).all())
+
+
 def _guess_names(sample: list[Array], suffix: str) -> list[str]:
     """With no header: x, y and z come first, unit vectors are normals, and PTS has a layout of its own."""
-    rows = np.stack([np.full(len(column), 2.0) if column.dtype == object else column for column in sample], 1)
+    rows = np.stack([column if column.dtype.kind in "fiub" else np.full(len(column), 2) for column in sample], 1)
     names = unnamed(rows)
     others = [number for number, name in enumerate(names) if name not in AXES + NORMALS]
     if suffix in (".pts", ".xyzrgb"):
@@ -90,34 +92,38 @@ def _guess_names(sample: list[Array], suffix: str) -> list[str]:
 def held(scan: Scan, suffix: str) -> set[str]:
     def printable(values: Array) -> bool:
         return values.dtype.kind in "fiub" or all(
-            isinstance(value, str) and value.isprintable() for value in values.flat
+            isinstance(value, str) and not set(value) & set("\r\n\0") for value in values.flat
         )
 
     return {"normals", *(name for name, values in scan.fields.items() if printable(values))}
 
 
 def _quoted(text: str) -> str:
-    text = re.sub(f"^(?={_FORMULA})", "'", " ".join(text.split()))
+    text = re.sub(f"^(?={_FORMULA})", "'", " ".join(text.splitlines()).strip())
     return text if re.fullmatch(r"[\w.:]+", text) else '"' + text.replace('"', '""') + '"'
 
 
+def _dialect_for(scan: Scan, suffix: str) -> Dialect:
+    """A header is written unless a reader would name the columns rightly without one."""
+    columns = single_columns(to_columns(scan, ""))
+    implied = _guess_names([values[:_SAMPLED_ROWS] for values in columns.values()], suffix)
+    separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
+    return Dialect(separator, ".", (), suffix == ".pts", separator is not None or list(columns) != implied)
+
+
 def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
+    """A file of the kind that the scan came from is written in the same dialect."""
     dialect, source_suffix = scan.native("text") or (None, None)
-    same = source_suffix == suffix
-    columns = single_columns(to_columns(scan, "text" if same else ""))
-    if not same:
-        names = list(columns)
-        implied = _guess_names(
-            [values[:_SAMPLED_ROWS] for values in columns.values() if values.dtype.kind in "fiub"], suffix
-        )
-        separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
-        dialect = Dialect(separator, ".", (), suffix == ".pts", separator is not None or names != implied)
+    columns = single_columns(to_columns(scan, "text" if source_suffix == suffix else ""))
+    if dialect is None or source_suffix != suffix:
+        dialect = _dialect_for(scan, suffix)
+    elif list(columns) != list(scan.header.names.values()) and _dialect_for(scan, suffix).named:
+        dialect = dialect._replace(named=True)
     separator = dialect.separator or " "
     lines = [_note(line) for line in dialect.notes] + [str(len(scan.points))] * dialect.counted
-    named = dialect.named or (same and set(columns) != set(scan.header.names.values()) and len(columns) > 3)
-    write_header(file, lines + [separator.join(map(_quoted, columns))] * named)
-    quote = np.frompyfunc(_quoted, 1, 1)
-    cells = [values if values.dtype.kind in "fiub" else quote(values) for values in columns.values()]
+    write_header(file, lines + [separator.join(map(_quoted, columns))] * dialect.named)
+    quoted = np.vectorize(_quoted, [object])
+    cells = [values if values.dtype.kind in "fiub" else quoted(values) for values in columns.values()]
     write_table(file, cells, separator, dialect.decimal)
 
 
