@@ -80,6 +80,17 @@ def test_an_unusual_data_set_can_be_named(tmp_path):
     assert augment_file(PIPELINE, source, tmp_path / "out.h5", seed=7, dataset="partial").points == 23
 
 
+def test_a_group_with_points_of_its_own_is_left_alone(tmp_path):
+    arrays = {
+        f"{group}/{name}": a for group in ("test", "train") for name, a in (("data", POINTS), ("normals", NORMALS))
+    }
+    augment_file(PIPELINE, write_h5(tmp_path / "in.h5", **arrays), tmp_path / "out.h5", seed=7, dataset="train/data")
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["train/normals"], PIPELINE(pm.Cloud(POINTS, NORMALS), seed=7).normals)
+        np.testing.assert_array_equal(file["test/normals"], NORMALS)
+        np.testing.assert_array_equal(file["test/data"], POINTS)
+
+
 def with_nan():
     points = POINTS.copy()
     points[8, 4, 2] = np.nan
