@@ -1,6 +1,5 @@
 """Everything that one file holds, whatever its format. Needs no torch."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -141,19 +140,11 @@ def split_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names or ()) if name.strip())
 
 
-def loss(cause: str, parts: list[str], remedy: str) -> ValueError:
-    """The refusal to lose `parts`, with the ways round it."""
-    sampling = ", sample the surface with --sample N" if "faces" in parts else ""
-    parts = [part for part in parts if not (part.startswith("faces.") and "faces" in parts)]
-    names = ",".join(parts)
-    return ValueError(
-        f"{cause} {', '.join(parts)}. {remedy}{sampling}, or pass --drop {shlex.quote(names)} "
-        "(in Python, use `scan.without`)"
-    )
-
-
 def valid_rows(points: Array) -> Array | None:
     """Which of the points, [N, 3], are finite; or None if all are."""
+    with np.errstate(all="ignore"):
+        if np.isfinite(np.vdot(points, points)):  # the fastest single pass
+            return None
     finite = np.isfinite(points)
     return None if finite.all() else finite[:, 0] & finite[:, 1] & finite[:, 2]
 

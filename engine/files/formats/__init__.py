@@ -1,10 +1,10 @@
 """One module for each file format, imported when a file needs it. None needs torch."""
 
 import importlib
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import BinaryIO, Protocol, cast
 
+from ..request import Request
 from ..scan import Scan
 
 _MODULES = {
@@ -20,27 +20,6 @@ _MODULES = {
 }
 SUFFIXES = {suffix: module for module, suffixes in _MODULES.items() for suffix in suffixes.split()}
 NUSCENES = ".pcd.bin"
-
-MAX_BYTES = 2**34
-"""The most that one file may unpack to, unless a caller allows less."""
-
-
-class NotACloudError(ValueError):
-    """A file of a kind with many uses, such as .txt, holds something other than points."""
-
-
-@dataclass(frozen=True)
-class Request:
-    """What a reader is told besides the bytes."""
-
-    suffix: str
-    columns: tuple[str, ...] | None = None
-    dataset: str | None = None
-    max_bytes: int = MAX_BYTES
-
-    def check_size(self, unpacked: int) -> None:
-        if unpacked > self.max_bytes:
-            raise ValueError(f"it would unpack to {unpacked:,} bytes, and the limit is {self.max_bytes:,}")
 
 
 class Format(Protocol):

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from ..columns import AXES, COLOURS, from_columns, numeric_fields
 from ..lines import Lines, Strings, as_array, in_runs, printed, side_by_side, write_lines, write_table
 from ..records import write_header
+from ..request import Request
 from ..scan import Array, Faces, Scan, starts_of
-from . import Request
 
 _AFTER_AXES = {3: (), 4: ("w",), 6: COLOURS, 7: (*COLOURS, "alpha")}
 _LABELS = ("mtllib", "usemtl", "o", "g", "s", "maplib", "usemap", "mg")
@@ -25,7 +25,7 @@ class _Labels(NamedTuple):
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    lines = Lines.read(file).uncommented()
+    lines = Lines.read(file, request).uncommented()
     if lines.holds("\\"):
         lines = _continued(lines)
     parts = pc.ascii_split_whitespace(lines.text, max_splits=1)

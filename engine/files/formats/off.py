@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from ..columns import AXES, COLOURS, NORMALS, exactly, from_columns, numeric_fields
 from ..lines import Lines, Strings, in_runs, printed, side_by_side, write_lines, write_table
 from ..records import whole_number, write_header
+from ..request import Request
 from ..scan import Array, Faces, Scan, ranks_in, starts_of
-from . import Request
 
 _KEYWORD = re.compile(r"(ST)?(C)?(N)?OFF(.*)", re.IGNORECASE)
 _CHANNELS = (*COLOURS, "alpha")
@@ -18,7 +18,7 @@ _TEXTURE = ("s", "t")
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    lines = Lines.read(file).uncommented()
+    lines = Lines.read(file, request).uncommented()
     if not len(lines) or not (keyword := _KEYWORD.fullmatch(lines.line(0))):
         raise ValueError("this is not an OFF file: it does not begin with OFF")
     textured, _, has_normals, glued = keyword.groups()

@@ -19,8 +19,8 @@ from ..records import (
     write_header,
     write_records,
 )
+from ..request import Request
 from ..scan import Array, Scan
-from . import Request
 
 _KEYS = ("VERSION", "FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 _TYPES = {"F4", "F8", *(kind + size for kind in "IU" for size in "1248")}
@@ -52,7 +52,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     count, grid = _shape(header)
     encoding = " ".join(header["DATA"]).lower()
     if encoding == "ascii":
-        columns = _read_text(Lines.read(file, length + 1), fields, count)
+        columns = _read_text(Lines.read(file, request, length + 1), fields, count)
     elif encoding == "binary":
         records = read_records(file, np.dtype([("", field.cell) for field in fields]), count, "points")
         columns = [records[name] for name in records.dtype.names or ()]
@@ -66,7 +66,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     for field, column in zip(fields, columns, strict=True):
         if _is_colour(field) and colour is None and not set(_CHANNELS) & {other.name for other in fields}:
             colour, channels = field, dict(zip(_CHANNELS, column[:, None].view(np.uint8).T, strict=True))
-            has_alpha = field.name == "rgba" or channels["alpha"].any()
+            has_alpha = field.name == "rgba" or np.bitwise_or.reduce(column.view("<u4")) >= 2**24
             named += [(name, channels[name]) for name in (*COLOURS, "alpha")[: 3 + has_alpha]]
         elif field.name != _PADDING:
             named.append((field.name, column))

@@ -7,9 +7,13 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from ..columns import in_native_order
 from ..lines import Lines, in_runs, printed, side_by_side, write_lines, write_table
 from ..records import check_room, read_records, remaining, write_records
+from ..request import Request
 from ..scan import Array, ranks_in, starts_of
+
+_BYTES_FOR_A_CELL = 64  # while rows of uneven length are walked
 
 
 class Lists(NamedTuple):
@@ -64,7 +68,7 @@ def parse_text(lines: Lines, element: Element) -> Table:
     return table
 
 
-def parse_binary(file: BinaryIO, element: Element) -> Table:
+def parse_binary(file: BinaryIO, element: Element, request: Request) -> Table:
     """The element that comes next in the file."""
     start, left = file.tell(), remaining(file)
     shortest = sum((size_dtype or dtype).itemsize for _, dtype, size_dtype in element.properties)
@@ -72,42 +76,52 @@ def parse_binary(file: BinaryIO, element: Element) -> Table:
 
     # Nearly always, every row's lists are as long as the first row's, and the rows are plain records.
     layout: list[tuple[Any, ...]] = []
+    width = 0
     for name, dtype, size_dtype in element.properties:
         if size_dtype is None:
             layout.append((name, dtype))
+            width += dtype.itemsize
             continue
-        file.seek(start + np.dtype(layout).itemsize)
-        size = int(read_records(file, size_dtype, 1, "list sizes")[0]) if element.count else 0
-        check_room(abs(size) * dtype.itemsize, min(left, 2**24), f"the {size:,} values of a list")
+        file.seek(start + width)
+        size = int(read_records(file, size_dtype, 1, "list sizes")[0])
+        check_room(abs(size) * dtype.itemsize, left, f"the {size:,} values of a list")
         layout += [(f"{name} size", size_dtype), (name, dtype, (max(size, 0),))]
+        width += size_dtype.itemsize + max(size, 0) * dtype.itemsize
     file.seek(start)
-    if element.count * np.dtype(layout).itemsize <= left:
+    if element.count * width <= left and width < 2**31:
         records = read_records(file, np.dtype(layout), element.count, element.rows)
         table: Table = {name: records[name] for name, _, _ in element.properties}
         lists = [name for name, _, size_dtype in element.properties if size_dtype is not None]
         if all((records[f"{name} size"] == records[name].shape[1]).all() for name in lists):
-            return table | {name: Lists(records[f"{name} size"], _end_to_end(records[name])) for name in lists}
+            return table | {
+                name: Lists(in_native_order(records[f"{name} size"]), _end_to_end(records[name])) for name in lists
+            }
         file.seek(start)
+    request.check_size(element.count * len(element.properties) * _BYTES_FOR_A_CELL)
     return _parse_uneven(file, element)
 
 
 def _end_to_end(rows: Array) -> Array:
     whole = rows.view(f"V{rows[0].nbytes}") if rows.size else rows  # a row is copied as one item
-    return np.ascontiguousarray(whole).view(rows.dtype).ravel()
+    return in_native_order(np.ascontiguousarray(whole).view(rows.dtype).ravel())
+
+
+def _unsigned(dtype: np.dtype[Any]) -> struct.Struct:
+    """A negative size is read as a huge one, which no file has room for."""
+    return struct.Struct(dtype.str[0].replace("|", "<") + {1: "B", 2: "H", 4: "I"}[dtype.itemsize])
 
 
 def _parse_uneven(file: BinaryIO, element: Element) -> Table:
     """Walks the rows, since each one's place depends on the lists before it."""
     data, place = file.read(), 0
-    steps = [
+    steps: list[tuple[int, struct.Struct | None, list[int]]] = [
         (
             dtype.itemsize,
-            size_dtype and struct.Struct(size_dtype.str[0].replace("|", "<") + size_dtype.char.upper()),
+            None if size_dtype is None else _unsigned(size_dtype),
             [],
         )
         for _, dtype, size_dtype in element.properties
     ]
-    places: list[int]
     try:
         for _ in range(element.count):
             for itemsize, size, places in steps:
@@ -120,7 +134,7 @@ def _parse_uneven(file: BinaryIO, element: Element) -> Table:
 
     def gather(starts: Array, dtype: np.dtype[Any]) -> Array:
         raw = np.frombuffer(data, np.uint8)[starts[:, None] + np.arange(dtype.itemsize)]
-        return raw.view(dtype)[:, 0].astype(dtype.newbyteorder("="))
+        return in_native_order(raw.view(dtype)[:, 0])
 
     table: Table = {}
     for (name, dtype, size_dtype), (_, _, places) in zip(element.properties, steps, strict=True):
