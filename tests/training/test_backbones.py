@@ -43,6 +43,13 @@ def test_millions_of_parameters_are_as_published(name, classifier, segmenter):
     assert sizes == pytest.approx([classifier, segmenter], rel=0.02)
 
 
+@pytest.mark.parametrize("name", BACKBONES)
+def test_segmenters_script_and_take_clouds_smaller_than_their_groups(name):
+    model, inputs = make_backbone(name, 6, 3).eval(), (torch.rand(1, 7, 3), torch.tensor([2]))
+    with torch.no_grad():
+        torch.testing.assert_close(torch.jit.script(model)(*inputs), model(*inputs))
+
+
 def test_an_edge_convolution_equals_its_textbook_form():
     convolution, values = _EdgeConv(4, 5, 7).double(), torch.randn(2, 20, 5, dtype=torch.float64)
     others = torch.stack([rows[torch.cdist(rows, rows).argsort(1)[:, :4]] for rows in values])

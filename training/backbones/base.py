@@ -46,7 +46,7 @@ def head(*sizes: int, dropouts: tuple[float, ...], leak: float = 0.0) -> nn.Sequ
     """Layers, each followed by its dropout, and then a plain linear map to the last size."""
     hidden = zip(layers(*sizes[:-1], leak=leak), dropouts, strict=True)
     return nn.Sequential(
-        *(part for layer, rate in hidden for part in (layer, nn.Dropout(rate))), nn.Linear(sizes[-2], sizes[-1])
+        *(part for layer, rate in hidden for part in (layer, nn.Dropout(float(rate)))), nn.Linear(sizes[-2], sizes[-1])
     )
 
 

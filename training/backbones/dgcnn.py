@@ -14,7 +14,7 @@ def _feature_neighbours(values: Tensor, count: int) -> Tensor:
     """Learned features have no grid to snap to, so these distances are floats."""
     values = values.detach()
     distances = values.square().sum(2).unsqueeze(1) - 2 * values @ values.transpose(1, 2)
-    index = lowest(distances.float(), count, 2**62)[1]
+    index = lowest(distances.float(), count, 1 << 62)[1]
     return torch.where(index < values.size(1), index, index[:, :, :1])
 
 
