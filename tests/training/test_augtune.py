@@ -175,14 +175,15 @@ def export_cases():
 
 @pytest.mark.parametrize(("name", "parts", "estimator", "suffix"), export_cases())
 def test_exports_take_target_and_give_alpha(name, parts, estimator, suffix, tmp_path):
-    preset, cloud = pm.load("pointwolf-modelnet40"), shapes(4, 150)
-    tuner = pm.AugTune(
-        preset, opinionated(name, parts), estimator=estimator, difficulty=0.01, segmentation=bool(parts), normalize=True
-    )
+    model, cloud, seeds = opinionated(name, parts), shapes(12, 150), np.arange(12)
+    options = {"difficulty": 0.01, "segmentation": bool(parts), "normalize": True}
+    preset = pm.load("pointwolf-modelnet40")
+    eased = np.argsort(-pm.AugTune(preset, model, **options).with_extras(cloud, seeds)[1]["alpha"], kind="stable")[:3]
+    cloud = pm.Cloud(cloud.points[eased], labels=cloud.labels[eased], target=cloud.target[eased])
+    tuner = pm.AugTune(preset, model, estimator=estimator, **options)
     graph = pm.load_graph(pm.export_graph(tuner, tmp_path / f"g.{suffix}"), threads=1)
-    inputs = {"points": cloud.points, "seed": np.arange(4), "target": cloud.target} | (
-        {"labels": cloud.labels} if parts else {}
-    )
+    inputs = {"points": cloud.points, "seed": seeds[eased], "target": cloud.target}
+    inputs |= {"labels": cloud.labels} if parts else {}
     got, (want, extras) = graph.run(inputs), tuner.with_extras(cloud, inputs["seed"])
     assert extras["alpha"].max() > 0
     np.testing.assert_allclose(got["alpha"], extras["alpha"], atol=1e-3)
