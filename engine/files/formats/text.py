@@ -21,7 +21,7 @@ _PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    dialect, header, rows, width = find_table(Lines.read(file, request, blanks=" "), bool(request.columns))
+    dialect, header, rows, width = find_table(Lines.read(file, request, blanks=" "), request.columns or ())
     cells = rows.cells(width, dialect.separator)
     names = list(request.columns or (re.sub(f"^'(?={_FORMULA})", "", name) for name in header))
     while len(cells) > 3 and len(cells) > len(names) - names[-1:].count("") and _is_empty(cells[-1]):

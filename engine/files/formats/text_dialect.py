@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,16 @@ def _header(line: str) -> tuple[str | None, list[str]] | None:
     return None
 
 
+def _is_prose(line: str) -> bool:
+    """Whether a line that names the coordinates does so in a sentence, as a README may."""
+    separator, names = _header(line) or (None, [])
+    return separator is None and not any(map(_is_axis, names[:2]))
+
+
+def _is_axis(name: str) -> bool:
+    return usual_names([name])[0] in AXES
+
+
 def _separators_of_row(line: str, anywhere: bool) -> list[str | None]:
     """The separators with which `line` has three numbers: at its start, or else `anywhere`."""
     splits = {separator: list(map(_is_number, _split(line, separator))) for separator in _SEPARATORS}
@@ -75,25 +86,30 @@ def _first_row(lines: Lines, is_comment: Array, names_known: bool) -> tuple[int,
             labelled.append(row)
     if labelled:
         raise lines.error(labelled[0], "the rows do not begin with x, y and z; add a header, or pass --columns")
+    if header_row is not None and not _is_prose(lines.line(header_row)):
+        raise lines.error(header_row, "no row of numbers follows the header; the file may be cut short")
     raise NotACloudError(f"there is no row of three or more numbers in its first {MAX_TITLE_LINES:,} lines")
 
 
-def find_table(lines: Lines, names_known: bool) -> tuple[Dialect, list[str], Lines, int]:
+def find_table(lines: Lines, columns: Sequence[str]) -> tuple[Dialect, list[str], Lines, int]:
     """The dialect, the header's names if there is one, the rows, and how many cells a row has."""
-    lines = _without_empty_rows(lines)
+    lines, names_known = _without_empty_rows(lines), bool(columns)
     is_comment = lines.starting(*_COMMENTS) & ~lines.starting(*_SPREADSHEET_ERRORS)
     first, separator, header_row = _first_row(lines, is_comment, names_known)
     rows = lines[first:].where(~is_comment[first:])
-    if rows.holds(" #"):
-        rows = rows.replaced(r'\s+#[^"]*$', "")
     header_separator, header = (None, []) if header_row is None else _header(lines.line(header_row)) or (None, [])
     if separator == "\t" and header_separator != "\t" and _is_number_after_blank(rows.line(0)):
         separator = None
+    if separator is None and rows.holds(" #"):
+        rows = rows.replaced(r'\s+#(\s[^"]*)?$', "")
     if separator != "\t" and rows.holds("\t"):
         rows = Lines(pc.ascii_trim_whitespace(rows.text), rows.numbers)
     width = len(_split(rows.line(0), separator))
     if header_row is not None and is_comment[header_row] and len(header) != width:
         header_row, header = None, []  # a comment that merely mentions x, y and z
+    if (names := columns or header) and not _is_axis(names[0]):
+        start = 0 if header_row is None else header_row + 1
+        _check_comments(lines[start:].where(is_comment[start:]), separator, width)
 
     notes, count = [], None
     for row, line in enumerate(lines[:first].strings()):
@@ -115,6 +131,14 @@ def find_table(lines: Lines, names_known: bool) -> tuple[Dialect, list[str], Lin
         rows,
         width,
     )
+
+
+def _check_comments(comments: Lines, separator: str | None, width: int) -> None:
+    """Where rows begin with a name, one such as `#2` must not pass for a comment."""
+    for row, line in enumerate(comments.strings()):
+        cells = _split(line, separator)
+        if len(cells) == width and sum(map(_is_number, cells)) >= 3:
+            raise comments.error(row, f"{line[:60]!r} may be a row or a comment; quote its first cell, or delete it")
 
 
 def _without_empty_rows(lines: Lines) -> Lines:
@@ -143,9 +167,7 @@ def _is_broken_row(line: str, separator: str | None, width: int) -> bool:
 def _is_foreign_header(line: str, separator: str | None, width: int) -> bool:
     """Whether a line has a name for each column. Between blanks, words are a title unless one names an axis."""
     names = _split(line, separator)
-    return (
-        len(names) == width and all(names) and bool(separator or {usual_names([name])[0] for name in names} & set(AXES))
-    )
+    return len(names) == width and all(names) and bool(separator or any(map(_is_axis, names)))
 
 
 def _counted_rows(rows: Lines, count: int) -> Lines:

@@ -31,7 +31,8 @@ VARIANTS = {
     "another order": "Intensity,z,X,y\n7,-3,431000.125,5412000.5\n8,0.001,431001,5412000.75\n",
     "cloudcompare": "//" + CLEAN.replace("\n", "\n2\n", 1),
     "header as a comment": "# " + CLEAN,
-    "title and comments": "Survey 12, north face\n# x and y in metres\n" + CLEAN.replace(",7\n", ",7 # odd\n# next\n"),
+    "title and comments": "Survey 12, north face\n# x and y in metres\n" + CLEAN.replace(",7\n", ",7\n# next\n"),
+    "a comment after a row": CLEAN.replace(",", " ").replace(" 7\n", " 7 # odd\n"),
     "count": "2\n" + CLEAN,
     "empty rows": "\n,,,\n" + CLEAN.replace("\n", "\n\n,,,\n"),
     "signs": CLEAN.replace("-3", "−3").replace("431001", "+431001"),
@@ -93,6 +94,10 @@ def test_columns_with_no_header(tmp_path):
         ("x y z\n1 2 3\n".replace("x", "(" * 2**19), "does not end within"),
         ("", "the file is empty"),
         ("nan 1 2\n", "all of its 1 points are invalid"),
+        ("name,x,y,z\n#1,1,2,3\nP2,4,5,6\n", "line 2: '#1,1,2,3' may be a row or a comment"),
+        ("x,y,z\n", "line 1: no row of numbers follows the header"),
+        ("x y z\n1.5 2.", "line 1: no row of numbers follows the header"),
+        ("Each line holds x y z\n", "no row of three or more numbers"),
         ("just words\n", "no row of three or more numbers"),
     ],
     ids=lambda text: text[:20],
@@ -115,3 +120,9 @@ def test_every_float_survives_text(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "floats.xyz"
     pm.write(path, np.array(rows), overwrite=True)
     assert pm.read(path).points.tobytes() == np.array(rows).tobytes() == np.loadtxt(path).tobytes()
+
+
+@pytest.mark.parametrize(("separator", "cell"), [(",", "Tree #4"), (";", "Tree # 4"), (" ", "#ff0000")])
+def test_a_hash_in_a_cell_is_no_comment(separator, cell, tmp_path):
+    text = "x y z name\n1.5 2 3 ".replace(" ", separator) + cell
+    assert read_text(tmp_path / "in.txt", text).fields["name"].tolist() == [cell]
