@@ -114,18 +114,32 @@ def held(scan: Scan, suffix: str) -> set[str]:
     return {"normals", *names, *(["crs"] if scan.header.format == "las" else [])}
 
 
+def _fine_step(extent: float) -> float:
+    return float(10.0 ** np.floor(np.log10(extent) - 7))
+
+
 def _new_header(scan: Scan) -> Any:
     """LAS 1.4, with steps of at most a millimetre and a ten-millionth of the cloud's extent."""
     header = laspy.LasHeader(version="1.4", point_format=7 if set(COLOURS) <= set(scan.fields) else 6)
     extent = float(np.ptp(scan.points, axis=0).max()) or 1.0
-    header.scales = np.full(3, min(1e-3, 10.0 ** np.floor(np.log10(extent) - 7)))
+    header.scales = np.full(3, min(1e-3, _fine_step(extent)))
     header.generating_software = "pointmorph"
     return header
 
 
+def _refine(header: Any, extent: float) -> None:
+    """Where a cloud has shrunk over ten times, its steps shrink with it, by a power of ten."""
+    with np.errstate(all="ignore"):
+        shrinkage = np.max(header.maxs - header.mins) / np.float64(extent)
+    if 10 < shrinkage < np.inf:
+        finest = np.minimum(header.scales, _fine_step(extent))  # for the old bounds may be wrong
+        header.scales = np.maximum(header.scales / 10.0 ** np.ceil(np.log10(shrinkage)), finest)
+
+
 def _place(header: Any, points: Array) -> None:
-    """Moves the offset by whole steps, only if the points would not fit round it."""
+    """Suits the scale to the points, and moves the offset by whole steps only if they would not fit round it."""
     low, high = (np.array([limit(axis) for axis in points.T], np.float64) for limit in (np.min, np.max))
+    _refine(header, (high - low).max())
     if (
         not (np.isfinite(header.scales) & (header.scales > 0)).all()
         or ((high - low) / header.scales > 2 * _STEPS - 2).any()

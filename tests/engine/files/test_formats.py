@@ -208,3 +208,10 @@ def test_reading_and_writing_need_no_torch(tmp_path):
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_las_steps_shrink_with_the_cloud(tmp_path):
+    scan = pm.read(scans.write_las(tmp_path / "in.las"))
+    small = replace(scan, points=(scan.points - scan.points.mean(0)) / 2000)
+    step = scan.header.native.scales.max() / 2000
+    np.testing.assert_allclose(written(tmp_path / "out.las", small).points, small.points, rtol=0, atol=step)
