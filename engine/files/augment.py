@@ -13,7 +13,7 @@ from ..seeding import seeds
 from .atomic import atomic_write
 from .errors import loss, naming
 from .formats import SUFFIXES, suffix_of
-from .meshes import carried_faces, welded
+from .meshes import carried_faces, check_links, welded
 from .reading import read
 from .scan import Array, Scan, valid_rows
 from .streaming import can_stream, stream_file
@@ -64,8 +64,9 @@ def augment_scan(transform: Transform, scan: Scan, row_seeds: Array, *, compact:
             raise ValueError("only a lone cloud can be made compact: the clouds of a batch would differ in size")
         beside = scan.fields | scan.extras
         moved = move_with_gaps(
-            transform, scan.points, scan.normals, row_seeds, indexed=bool(scan.fields), beside=beside
+            transform, scan.points, scan.normals, row_seeds, indexed=bool(scan.fields or scan.links), beside=beside
         )
+        check_links(scan.links, moved)
         fields = {name: follow(name, values, moved) for name, values in scan.fields.items()}
         return replace(scan, points=moved.points, normals=moved.normals, fields=fields)
 

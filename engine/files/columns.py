@@ -49,13 +49,17 @@ def usual_names(spelled: Sequence[str], *, lower: bool = False) -> list[str]:
 
 
 def find_unit_columns(values: Array) -> int | None:
-    """The first of three neighbouring columns that hold unit vectors, if there are such."""
+    """The first of three neighbouring columns that hold unit vectors, if there are such.
+
+    Zeros and ones alone are flags or one-hot classes.
+    """
     values = values.astype(np.float64)
     for column in range(values.shape[-1] - 2):
+        window = values[..., column : column + 3]
         with np.errstate(all="ignore"):
-            lengths = np.linalg.norm(values[..., column : column + 3], axis=-1)
+            lengths = np.linalg.norm(window, axis=-1)
         lengths = lengths[lengths > 0]  # tools write zeros or NaN where they found no normal
-        if lengths.size and np.mean(np.abs(lengths - 1) < 0.01) > 0.99:
+        if lengths.size and np.mean(np.abs(lengths - 1) < 0.01) > 0.99 and not ((window == 0) | (window == 1)).all():
             return column
     return None
 

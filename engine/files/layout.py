@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import check_points_shape
-from .columns import find_unit_columns
+from .columns import NORMALS, find_unit_columns, usual_names
 from .stacks import Source
 
 POINT_NAMES = ("points", "point", "xyz", "pos", "coord", "coords", "data")
-_NORMAL_NAMES = ("normal", "normals")
+NORMAL_NAMES = ("normal", "normals", "norm")
+_LINK_NAMES = ("faces", "triangles", "edges")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,20 @@ class Layout:
     @property
     def per_point(self) -> list[str]:
         """The arrays with a value for each point, the points themselves included."""
-        return self._starting_with((self.count,) if self.lone else (self.clouds, self.count))
+        links = self.links
+        return [name for name in self._starting_with(self._leading) if name not in links]
+
+    @property
+    def _leading(self) -> tuple[int, ...]:
+        return (self.count,) if self.lone else (self.clouds, self.count)
+
+    @property
+    def links(self) -> list[str]:
+        """The arrays that refer to points by row."""
+        arrays = self.source.arrays
+        named = [name for name in arrays if _base_name(name) in _LINK_NAMES and arrays[name].dtype.kind in "iu"]
+        own = self._starting_with(()) if named else []
+        return [name for name in named if name in own and arrays[name].shape not in (self._leading, (), None)]
 
     @property
     def per_cloud(self) -> list[str]:
@@ -55,7 +69,13 @@ class Layout:
 
     def named_normals(self) -> str | None:
         fitting = [name for name in self.per_point if self.row_shape(name) == (self.count, 3)]
-        return next((name for name in fitting if _base_name(name) in _NORMAL_NAMES), None)
+        return next((name for name in fitting if _base_name(name) in NORMAL_NAMES), None)
+
+    def split_normals(self) -> list[str]:
+        """The arrays nx, ny and nz, if there are all three."""
+        single = [name for name in self.per_point if self.row_shape(name) == (self.count,)]
+        names = {usual_names([_base_name(name)])[0]: name for name in single}
+        return [names[name] for name in NORMALS] if set(NORMALS) <= set(names) else []
 
     def find_normals(self) -> tuple[str, int] | None:
         """The array and first column of the normals: one named so, or else three unit columns after x, y and z."""
@@ -76,7 +96,7 @@ def find_layout(source: Source, points: str | None = None) -> Layout:
     arrays = source.arrays
     if points is None:
         fitting = [name for name, array in arrays.items() if array.ndim in (2, 3) and array.dtype.kind == "f"]
-        fitting = [name for name in fitting if arrays[name].shape[-1] >= 3 and _base_name(name) not in _NORMAL_NAMES]
+        fitting = [name for name in fitting if arrays[name].shape[-1] >= 3 and _base_name(name) not in NORMAL_NAMES]
         named = [name for name in arrays if _base_name(name) in POINT_NAMES and arrays[name].ndim >= 2]
         candidates = list(arrays) if len(arrays) == 1 else named or fitting
         points = candidates[0] if len(candidates) == 1 else None

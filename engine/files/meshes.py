@@ -1,5 +1,6 @@
 """What augmentation does to a mesh beyond moving its vertices. Needs no torch."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -20,14 +21,19 @@ def welded(mesh: Scan) -> Scan:
     return replace(mesh.at(firsts[order]), faces=faces)
 
 
+def check_links(links: Collection[str], moved: Moved) -> None:
+    """Refuses to keep data that refers to points by row, once the rows have changed."""
+    if links and moved.index is not None:
+        raise loss("the pipeline reorders or removes points, which would lose", list(links), "Use another one")
+
+
 def carried_faces(mesh: Scan, transform: Transform, seeds: Array, moved: Moved) -> Faces | None:
     """The faces of `mesh` on the `moved` points, with their normals turned, and still facing outwards.
 
     Raises:
         ValueError: if the pipeline left out a point that they, or the mesh's links, need.
     """
-    if mesh.links and moved.index is not None:
-        raise loss("the pipeline reorders or removes points, which would lose", list(mesh.links), "Use another one")
+    check_links(mesh.links, moved)
     if (faces := mesh.faces) is None:
         return None
     has_face_normals = set(NORMALS) <= set(faces.fields)

@@ -44,10 +44,10 @@ def open_source(path: Path) -> Iterator[Source]:
 
 
 def datasets_in(root: Any) -> dict[str, Any]:
-    return {name: item for name, item in _members(root) if isinstance(item, h5py.Dataset)}
+    return {name: item for name, item in members(root) if isinstance(item, h5py.Dataset)}
 
 
-def _members(root: Any) -> list[tuple[str, Any]]:
+def members(root: Any) -> list[tuple[str, Any]]:
     """Every group, data set and link under `root`, parents first. Soft and external links are not followed."""
     names: list[str] = []
     root.visit_links(names.append)
@@ -77,7 +77,7 @@ def open_sink(
         return
     with h5py.File(path, "w") as file, ThreadPoolExecutor(threads or core_count()) as pool:
         sink = {}
-        for name, item in _members(source.root) if source.root else source.arrays.items():
+        for name, item in members(source.root) if source.root else source.arrays.items():
             if name in layouts:
                 dataset = file.create_dataset(name, *layouts[name], **_filters(item, layouts[name][0]))
                 _copy_attributes(item, dataset)

@@ -12,7 +12,7 @@ from ..layout import find_layout
 from ..numpy_files import read_npy, read_npz, write_npz
 from ..request import Request
 from ..scan import Array, Header, Scan
-from ..stacks import NPY_NAME, Source, datasets_in
+from ..stacks import NPY_NAME, Source, datasets_in, members
 
 
 class _Native(NamedTuple):
@@ -20,10 +20,12 @@ class _Native(NamedTuple):
     normals: str = "normals"
     columns: tuple[str, ...] = AXES  # of the array of points
     attributes: tuple[tuple[str, dict[str, Any]], ...] = ()
+    split_normals: tuple[str, ...] = ()  # the arrays of their components, if they lay apart
+    structure: tuple[tuple[str, Any], ...] = ()  # what HDF5 has besides arrays: links, types, and None for a group
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    attributes: dict[str, dict[str, Any]] = {}
+    native = _Native()
     if request.suffix == ".npy":
         arrays = {NPY_NAME: read_npy(file)}
         if arrays[NPY_NAME].dtype.names:
@@ -32,7 +34,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
     elif request.suffix == ".npz":
         arrays = read_npz(file, request.check_size)
     else:
-        arrays, attributes = _read_hdf5(file, request)
+        arrays, native = _read_hdf5(file, request)
 
     layout = find_layout(Source(arrays), request.dataset)
     table = in_native_order(arrays.pop(layout.points))
@@ -49,14 +51,19 @@ def read(file: BinaryIO, request: Request) -> Scan:
             normals,
             {name: values.reshape(shape) for name, values in flat.fields.items()},
         )
-    native = _Native(layout.points, columns=tuple(names), attributes=tuple(attributes.items()))
+    native = native._replace(points=layout.points, columns=tuple(names))
     if scan.normals is None and (name := layout.named_normals()):
         scan, native = replace(scan, normals=arrays.pop(name)), native._replace(normals=name)
+    if scan.normals is None and (split := layout.split_normals()):
+        normals = np.stack([arrays.pop(name) for name in split], -1)
+        normals = normals.astype(np.result_type(np.float32, normals), copy=False)
+        scan, native = replace(scan, normals=normals), native._replace(split_normals=tuple(split))
+    links = {name: arrays.pop(name) for name in layout.links}
     fields = scan.fields | {name: arrays.pop(name) for name in layout.per_point}
-    return replace(scan, fields=fields, extras=arrays, header=Header("arrays", native=native))
+    return replace(scan, fields=fields, extras=arrays, links=links, header=Header("arrays", native=native))
 
 
-def _read_hdf5(file: BinaryIO, request: Request) -> tuple[dict[str, Array], dict[str, dict[str, Any]]]:
+def _read_hdf5(file: BinaryIO, request: Request) -> tuple[dict[str, Array], _Native]:
     try:
         with h5py.File(file) as root:
             datasets = datasets_in(root)
@@ -65,10 +72,21 @@ def _read_hdf5(file: BinaryIO, request: Request) -> tuple[dict[str, Array], dict
             datasets = {name: dataset for name, dataset in datasets.items() if dataset.shape is not None}
             sizes = (math.prod(d.shape) * d.dtype.itemsize + math.prod(d.chunks or (0,)) for d in datasets.values())
             request.check_size(sum(sizes))
-            attributes = {name: dict(item.attrs) for name, item in {"/": root, **datasets}.items()}
-            return {name: dataset[...] for name, dataset in datasets.items()}, attributes
+            items = [("/", root), *members(root)]
+            native = _Native(
+                attributes=tuple((name, dict(item.attrs)) for name, item in items if isinstance(item, h5py.HLObject)),
+                structure=tuple((name, _detached(item)) for name, item in items if name not in datasets),
+            )
+            return {name: dataset[...] for name, dataset in datasets.items()}, native
     except (OSError, KeyError, RuntimeError, TypeError, OverflowError) as error:
         raise ValueError(f"this is not a readable HDF5 file: {error}") from None
+
+
+def _detached(item: Any) -> Any:
+    """A member that holds no values, in a form that outlives its file."""
+    if isinstance(item, h5py.Dataset):
+        return h5py.Empty(item.dtype)
+    return item.dtype if isinstance(item, h5py.Datatype) else None if isinstance(item, h5py.Group) else item
 
 
 def held(scan: Scan, suffix: str) -> set[str]:
@@ -76,7 +94,7 @@ def held(scan: Scan, suffix: str) -> set[str]:
         # One table of one type: fields become columns, if that type holds them.
         single = {name: values for name, values in scan.fields.items() if values.ndim <= scan.points.ndim}
         return {"batch", "normals", *(name for name, values in single.items() if exactly(values, "f8") is not None)}
-    arrays = scan.fields if suffix == ".npy" else scan.fields | scan.extras
+    arrays = scan.fields if suffix == ".npy" else scan.fields | scan.extras | scan.links
     storable = {
         name for name, values in arrays.items() if isinstance(values, np.ndarray) and _storable(values) is not None
     }
@@ -121,8 +139,9 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         return
     arrays = {native.points: _table(scan, names)}
     if scan.normals is not None and NORMALS[0] not in names:
-        arrays[native.normals] = scan.normals
-    for name, values in (scan.fields | scan.extras).items():
+        components = zip(native.split_normals, np.moveaxis(scan.normals, -1, 0), strict=False)
+        arrays |= dict(components) or {native.normals: scan.normals}
+    for name, values in (scan.fields | scan.extras | scan.links).items():
         if name in arrays:
             raise ValueError(f"a field may not be named {name!r}")
         if name not in names and (array := _storable(values)) is not None:
@@ -132,6 +151,11 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         return
     with h5py.File(file, "w") as root:
         root.update(arrays)
+        for name, item in native.structure:
+            if item is None:
+                root.require_group(name)
+            elif name not in arrays:
+                root[name] = item
         for name, attributes in native.attributes:
             if name in root:
                 root[name].attrs.update(attributes)

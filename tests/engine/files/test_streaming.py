@@ -21,8 +21,9 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(streaming, "_BATCH_POINTS", 200)
 
 
-def augment_file(pipeline, source, target, dataset=None, **settings):
-    return augment.augment_file(as_transform(pipeline), source, target, options=pm.Options(dataset=dataset), **settings)
+def augment_file(pipeline, source, target, dataset=None, drop=(), compact=False, **settings):
+    options = pm.Options(dataset=dataset, drop=drop, compact=compact)
+    return augment.augment_file(as_transform(pipeline), source, target, options=options, **settings)
 
 
 def write_h5(path, **arrays):
@@ -105,6 +106,7 @@ def with_nan():
         ({"data": POINTS[:0]}, "out.h5", "no clouds"),
         ({"data": POINTS.astype(int)}, "out.h5", "floating-point"),
         ({"data": POINTS, "label": np.arange(10)}, "out.npy", "would lose label"),
+        ({"data": POINTS, "nx": POINTS[..., 0], "ny": POINTS[..., 1], "nz": POINTS[..., 2]}, "out.h5", "nx, ny, nz"),
         ({"data": POINTS}, "out.e57", "must end in"),
         ({"data": POINTS}, "in.h5", "is the input"),
     ],
@@ -165,3 +167,45 @@ def test_a_pipeline_that_reads_labels_gets_the_files(tmp_path):
         np.testing.assert_allclose(pm.read(tmp_path / name).points, POINTS + np.arange(10)[:, None, None], atol=1e-6)
     with pytest.raises(ValueError, match="needs a whole number for each cloud, named target or label"):
         augment_file(ByClass(), write_h5(tmp_path / "bare.h5", data=POINTS), tmp_path / "none.h5", seed=7)
+
+
+def test_normals_by_other_names(tmp_path):
+    want = PIPELINE(pm.Cloud(POINTS, NORMALS), seed=7).normals
+    for arrays in ({"norm": NORMALS}, dict(zip(("nx", "ny", "nz"), np.moveaxis(NORMALS, -1, 0), strict=True))):
+        source = write_h5(tmp_path / "in.h5", pos=POINTS, **arrays)
+        augment_file(PIPELINE, source, tmp_path / "out.npz", seed=7, overwrite=True)
+        with np.load(tmp_path / "out.npz") as file:
+            np.testing.assert_array_equal(np.dstack([file[name] for name in arrays]), want)
+
+
+@pytest.mark.parametrize("target", ["out.h5", "out.npz"])
+@pytest.mark.parametrize("points", [POINTS, POINTS[0]], ids=["batch", "lone"])
+def test_arrays_of_faces_are_kept_only_with_the_rows(points, target, tmp_path):
+    faces = np.arange(150).reshape(50, 3) % 50
+    source = write_h5(tmp_path / "in.h5", data=points, faces=faces)
+    with pytest.raises(ValueError, match="would lose faces"):
+        augment_file(pm.Shuffle(), source, tmp_path / target, seed=7)
+    augment_file(pm.Scale(), source, tmp_path / target, seed=7)
+    np.testing.assert_array_equal(pm.read(tmp_path / target).links["faces"], faces)
+
+
+@pytest.mark.parametrize(("drop", "left"), [("normals", ["column4"]), ("column4", ["normals"])])
+def test_streaming_drops_what_is_asked(drop, left, tmp_path):
+    table = np.concatenate([POINTS, POINTS[..., :1] + 5, NORMALS], 2)
+    np.save(tmp_path / "in.npy", table)
+    write_h5(tmp_path / "in.h5", data=table[..., :4], normal=NORMALS)
+    for suffix in (".npy", ".h5"):
+        augment_file(PIPELINE, tmp_path / f"in{suffix}", tmp_path / f"out{suffix}", seed=7, drop=(drop,))
+        result = pm.read(tmp_path / f"out{suffix}")
+        assert result.parts() == left
+        np.testing.assert_array_equal(result.points, PIPELINE(POINTS, seed=7))
+
+
+def test_a_compact_hdf5_file_keeps_its_groups_and_links(tmp_path):
+    source = write_h5(tmp_path / "in.h5", data=POINTS[0], alias=h5py.SoftLink("/data"), nothing=h5py.Empty("f4"))
+    with h5py.File(source, "a") as file:
+        file.create_group("meta").attrs["epsg"] = 32617
+    augment_file(pm.Dropout(0.5), source, tmp_path / "out.h5", seed=7, compact=True)
+    with h5py.File(tmp_path / "out.h5") as file:
+        assert (file["meta"].attrs["epsg"], file["nothing"].shape) == (32617, None)
+        assert len(file["alias"]) == len(file["data"]) < 50
