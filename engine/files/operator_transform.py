@@ -36,6 +36,10 @@ class OperatorTransform:
         return not self._names <= KEEP_HANDEDNESS
 
     @property
+    def keeps_rows(self) -> bool:
+        return self._names <= KEEP_ROWS
+
+    @property
     def up(self) -> str:
         return self.pipeline.up
 
@@ -56,7 +60,7 @@ class OperatorTransform:
     ) -> Moved:
         given = find_labels(self.pipeline.required_fields(), beside, points)
         with torch.no_grad():
-            if normals is None and not given and (not indexed or self._names <= KEEP_ROWS):
+            if normals is None and not given and (not indexed or self.keeps_rows):
                 return Moved(as_numpy(self.pipeline(self._placed(points), seeds)), None, None, False)
             # Unsigned labels widen if points can be added.
             given = {"points": points, "labels": np.zeros(points.shape[:2], np.uint8)} | given

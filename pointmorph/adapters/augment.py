@@ -12,16 +12,16 @@ from ..engine.files.scan import Scan
 from ..engine.operator import Operator
 from ..loading import load
 from . import geometric, packed
-from .fields import Fields, augment_fields, find_normals, stacked
-from .samples import fields_of, with_fields
+from .fields import Fields, augment_fields, find_normals, joined, stacked
+from .samples import fields_of, is_list_of_samples, labels_of, with_fields
 
 
 class Augment:
     """Augments a sample or a batch, and gives back the same kind with every per-point field following.
 
     It takes points; a tuple that begins with them; a dictionary that has them as `points`, `pos`, `coord` or
-    `xyz`; a `Cloud` or a `Scan`; PyTorch Geometric's `Data` and `Batch`; and Pointcept's batches. It suits the
-    `transform` of a data set, and never changes its input.
+    `xyz`; a `Cloud` or a `Scan`; PyTorch Geometric's `Data` and `Batch`; Pointcept's batches; and a list of
+    samples or of clouds. It suits the `transform` of a data set, and never changes its input.
 
     Args:
         pipeline: an operator, a preset's name, a pipeline file or a run's folder.
@@ -31,6 +31,7 @@ class Augment:
     def __init__(self, pipeline: Operator | str | os.PathLike[str], *, up: str | None = None) -> None:
         pipeline = pipeline if isinstance(pipeline, Operator) else load(pipeline)
         self.pipeline = pipeline if up is None else pipeline.with_up(up)
+        self._needed = pipeline.required_fields()
 
     def __repr__(self) -> str:
         return f"Augment({self.pipeline!r})"
@@ -39,13 +40,16 @@ class Augment:
         """Each cloud of a batch has its own draw. `seed` means what it does to a pipeline."""
         if isinstance(data, Cloud | Scan):
             return self.pipeline(data, seed)
+        if is_list_of_samples(data):
+            return self.each(data, seed)
         if geometric.is_graph_batch(data):
-            return geometric.join_graphs(data, self.each(geometric.split_graphs(data), seed))
+            return geometric.join_graphs(data, self.each(geometric.split_graphs(data), seed), self.pipeline)
         if packed.is_packed(data):
             return packed.join_packed(data, self.each(packed.split_packed(data), seed))
         if geometric.is_graph(data) or next(iter((fields := fields_of(data)).values())).ndim == 2:
             return self.each([data], seed)[0]
-        return with_fields(data, augment_fields(self.pipeline, fields, find_normals(fields), seed)[0])
+        labels = labels_of(data, self._needed, next(iter(fields.values()))) if self._needed else {}
+        return with_fields(data, augment_fields(self.pipeline, fields, find_normals(fields), labels, seed)[0])
 
     def each(self, samples: Sequence[Any], seed: Any = None) -> list[Any]:
         """Augments a list of samples, which may differ in size. Those that are alike go through in one call."""
@@ -55,6 +59,10 @@ class Augment:
             if isinstance(sample, Cloud | Scan):
                 results[row] = self.pipeline(sample, seeds[row : row + 1])
                 continue
+            if packed.is_packed(sample):
+                lone = len(sample["offset"]) == 1
+                results[row] = self(sample, seeds[row : row + 1] if lone else int(seeds[row]) % 2**63)
+                continue
             is_graph = geometric.is_graph(sample)
             fields = geometric.node_fields(sample) if is_graph else fields_of(sample)
             layout = tuple([(key, values.shape, values.dtype, values.device) for key, values in fields.items()])
@@ -63,7 +71,11 @@ class Augment:
         for (is_graph, normals, layout), members in groups.items():
             batch = {key: stacked([fields[key] for fields in members.values()]) for key, *_ in layout}
             indexed = is_graph and any(geometric.has_links(samples[row]) for row in members)
-            batch, index = augment_fields(self.pipeline, batch, normals, seeds[list(members)], indexed=indexed)
+            found = [
+                labels_of(samples[row], self._needed, members[row][layout[0][0]]) for row in members if self._needed
+            ]
+            labels = {name: joined([own[name] for own in found]) for name in self._needed}
+            batch, index = augment_fields(self.pipeline, batch, normals, labels, seeds[list(members)], indexed=indexed)
             for place, (row, *values) in enumerate(zip(members, *batch.values(), strict=True)):
                 fields = dict(zip(batch, values, strict=True))
                 if is_graph:
@@ -78,6 +90,8 @@ class Augment:
 
 def cloud_count(batch: Any) -> int:
     """How many clouds a sample or a batch holds."""
+    if is_list_of_samples(batch):
+        return len(batch)
     if geometric.is_graph(batch):
         return int(batch.num_graphs) if geometric.is_graph_batch(batch) else 1
     if packed.is_packed(batch):

@@ -14,6 +14,20 @@ from ..engine.seeding import sample_seeds, seeds
 from .augment import Augment
 
 _NOT_SET = -1
+_RANKS_PER_NODE = 2**10
+
+
+def _rank(inherited: int | None = None) -> int | None:
+    """This process's rank in its group, or else the one that it `inherited` from the process that spawned it."""
+    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return torch.distributed.get_rank() if distributed else inherited
+
+
+def _launched_rank() -> int:
+    """A number that differs between the processes of a launcher. Lightning's sets no RANK."""
+    if rank := os.environ.get("RANK") or os.environ.get("SLURM_PROCID"):
+        return int(rank)
+    return int(os.environ.get("NODE_RANK") or 0) * _RANKS_PER_NODE + int(os.environ.get("LOCAL_RANK") or 0)
 
 
 class _Wrapper(Dataset[Any]):
@@ -63,14 +77,16 @@ class AugmentedDataset(_Wrapper):
         # Persistent workers keep their copy of this object, so what changes lies in shared memory.
         self._epoch = torch.tensor(_NOT_SET, device="cpu").share_memory_()
         self._fetches = torch.zeros(len(dataset), dtype=torch.int32, device="cpu").share_memory_()
-        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        self._rank = torch.distributed.get_rank() if distributed else int(os.environ.get("RANK", 0))
+        self._inherited_rank: int | None = None
 
     def set_epoch(self, epoch: int) -> None:
         """Call it before each pass, as for a `DistributedSampler`, to get the same data on any number of ranks."""
         if epoch < 0:
             raise ValueError(f"epoch must not be negative, got {epoch}")
         self._epoch.fill_(epoch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_inherited_rank": _rank(self._inherited_rank)}  # a spawned worker is in no group
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -85,7 +101,9 @@ class AugmentedDataset(_Wrapper):
             epochs[row] = fetches[index]
             fetches[index] += 1
         # Each rank counts for itself, so each needs draws of its own.
-        seed = int(seeds(self.seed, 1, start=self._rank)[0]) ^ self.seed if self._rank else self.seed
+        if (rank := _rank(self._inherited_rank)) is None:
+            rank = _launched_rank()
+        seed = int(seeds(self.seed, 1, start=rank)[0]) ^ self.seed if rank else self.seed
         row_seeds = np.empty_like(epochs)
         for epoch in set(epochs.tolist()):
             row_seeds[epochs == epoch] = sample_seeds(seed, epoch, ids)[epochs == epoch]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..engine.cloud import Cloud
 from ..engine.files.columns import find_unit_columns
+from ..engine.files.layout import NORMAL_NAMES
 from ..engine.files.transform import Moved, follow, is_measurement
 from ..engine.files.writing import as_numpy
 from ..engine.operator import Operator
@@ -16,7 +17,6 @@ from ..engine.operator import Operator
 Fields = dict[Any, Any]
 """Values for each point, by name or by place in a tuple. The points come first."""
 
-_NORMAL_KEYS = ("normals", "normal", "norm")
 _SAMPLED_POINTS = 64
 
 
@@ -32,7 +32,7 @@ def find_normals(fields: Fields) -> Place | None:
     first, *others = fields
     points = fields[first]
     for key in others:
-        if key in _NORMAL_KEYS and fields[key].shape == (*points.shape[:-1], 3):
+        if key in NORMAL_NAMES and fields[key].shape == (*points.shape[:-1], 3):
             return Place(key, 0)
     if points.shape[-1] >= 6 and (column := _unit_column(points[..., 3:])) is not None:
         return Place(first, 3 + column)
@@ -43,22 +43,26 @@ def find_normals(fields: Fields) -> Place | None:
 
 
 def _unit_column(values: Any) -> int | None:
-    sample = as_numpy(values[..., :_SAMPLED_POINTS, :])
+    sample = as_numpy(values[..., :: max(1, values.shape[-2] // _SAMPLED_POINTS), :])
     return find_unit_columns(sample) if sample.dtype.kind == "f" else None
 
 
 def augment_fields(
-    pipeline: Operator, fields: Fields, normals: Place | None, seeds: Any, *, indexed: bool = False
+    pipeline: Operator, fields: Fields, normals: Place | None, labels: Fields, seeds: Any, *, indexed: bool = False
 ) -> tuple[Fields, Any]:
-    """The fields of a batch, each [B, N, ...], after `pipeline`; and each point's source row, if anything needs it."""
+    """The fields of a batch, each [B, N, ...], after `pipeline`; and each point's source row, if anything needs it.
+
+    Args:
+        labels: those that the pipeline reads, by their names in a `Cloud`.
+    """
     first = next(iter(fields))
     points = fields[first]
-    if len(fields) == 1 and points.shape[-1] <= 3 and not indexed:
+    if len(fields) == 1 and points.shape[-1] <= 3 and not (indexed or labels):
         return {first: pipeline(points, seeds)}, None
     if points.shape[-2] == 3 < 9 < points.shape[-1]:
         raise ValueError(f"points of shape {list(points.shape)} look channels-first, so swap the last two axes")
     places = [Place(first, 0), *([normals] if normals else [])]
-    cloud: Any = pipeline(Cloud(*(fields[key][..., column : column + 3] for key, column in places)), seeds)
+    cloud: Any = pipeline(Cloud(*(fields[key][..., column : column + 3] for key, column in places), **labels), seeds)
     results = {key: vectors for (key, _), vectors in zip(places, cloud, strict=False) if fields[key].shape[-1] == 3}
     adds_points = len(results) < len(fields) and bool((cloud.index < 0).any())
     moved = {

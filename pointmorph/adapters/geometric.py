@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..engine.files.layout import NORMAL_NAMES
 from ..engine.files.meshes import mirrors, normal_matrices
 from ..engine.files.operator_transform import OperatorTransform
 from ..engine.files.scan import Array
@@ -31,9 +32,21 @@ def split_graphs(batch: Any) -> list[Any]:
     return list(batch.to_data_list())
 
 
-def join_graphs(batch: Any, graphs: list[Any]) -> Any:
+def join_graphs(batch: Any, graphs: list[Any], pipeline: Operator) -> Any:
+    """A batch of the augmented graphs. What was set on `batch` after collation is in none of them, so is copied."""
     followed = [key for key in graphs[0].keys() if f"{key}_batch" in batch]  # noqa: SIM118 (it iterates over pairs)
-    return sys.modules["torch_geometric.data"].Batch.from_data_list(graphs, follow_batch=followed)
+    result = sys.modules["torch_geometric.data"].Batch.from_data_list(graphs, follow_batch=followed)
+    if late := {key: value for key, value in batch.items() if key not in result}:
+        transform = OperatorTransform(pipeline)
+        turned = (*NORMAL_NAMES, *(["face"] if transform.may_mirror else []))
+        if stale := [key for key in late if key in turned or not transform.keeps_rows]:
+            raise ValueError(
+                f"{', '.join(stale)} cannot follow the points, being set on the batch after collation; "
+                "set them on each graph, or after augmenting"
+            )
+        for key, value in late.items():
+            result[key] = value
+    return result
 
 
 def node_fields(graph: Any) -> Fields:

@@ -30,6 +30,8 @@ class AugmentOnDevice:
     _augmented = (0, 0)  # the epoch, and how many clouds this rank has seen in it
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        if isinstance(batch, list) and batch and isinstance(batch[0], Identified):  # collated by `list`
+            batch = Identified([sample.data for sample in batch], [int(sample.ids) for sample in batch])
         batch, ids = batch if isinstance(batch, Identified) else (batch, None)
         if not self.trainer.training:
             return batch

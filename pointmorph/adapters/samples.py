@@ -1,16 +1,61 @@
 """Takes the per-point fields out of whatever a data set gives, and puts new ones in their place."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..engine.files.layout import POINT_NAMES
-from .fields import Fields
+from ..engine.files.transform import find_labels
+from ..engine.files.writing import as_numpy
+from .fields import Fields, find_normals
 
 ARRAYS = (Tensor, np.ndarray)
+
+
+def is_list_of_samples(data: Any) -> bool:
+    """Whether a list holds several samples or clouds, and not the parts of one, as a loader's lists do."""
+    if not isinstance(data, list) or not data:
+        return False
+    if not isinstance(first := data[0], ARRAYS):
+        return True
+    if not all(isinstance(item, ARRAYS) and item.ndim == 2 and item.shape[1:] == first.shape[1:] for item in data):
+        return False
+    if any(len(item) != len(first) for item in data):
+        return True
+    normals = find_normals(_items(data))
+    return _is_float(data[-1]) and (normals is None or normals.key == 0)
+
+
+def _is_float(values: Any) -> bool:
+    return bool(values.is_floating_point() if isinstance(values, Tensor) else np.asarray(values).dtype.kind == "f")
+
+
+def _items(sample: Any) -> Fields:
+    if isinstance(sample, tuple | list):
+        return dict(zip(getattr(sample, "_fields", range(len(sample))), sample, strict=True))
+    return {} if isinstance(sample, ARRAYS) else dict(sample.items())
+
+
+def labels_of(sample: Any, needed: Iterable[str], points: Any) -> Fields:
+    """The `target` and `labels` that a pipeline needs, as for a batch, and of the same kind as `points`.
+
+    They are found by name. A tuple's integers and `y` count as either, by their shape.
+    """
+    batch = points[None] if points.ndim == 2 else points
+    beside: Fields = {}
+    for key, item in _items(sample).items():
+        if isinstance(item, (*ARRAYS, int, np.integer)) and not _is_float(item):
+            values = as_numpy(item)[None] if points.ndim == 2 else as_numpy(item)
+            by_shape = "labels" if values.shape[:2] == batch.shape[:2] else "target"
+            beside.setdefault(by_shape if isinstance(key, int) or key == "y" else str(key), values)
+    found = find_labels(needed, beside, batch)
+    if isinstance(points, Tensor):
+        return {name: torch.tensor(values, device=points.device) for name, values in found.items()}
+    return found
 
 
 def fields_of(sample: Any) -> Fields:
@@ -29,7 +74,7 @@ def fields_of(sample: Any) -> Fields:
         if "index_valid_keys" in sample:  # Pointcept's list of what follows the points
             items = {key: sample[key] for key in (first, *sample["index_valid_keys"]) if key in sample}
     elif isinstance(sample, tuple | list) and sample:
-        items = dict(zip(getattr(sample, "_fields", range(len(sample))), sample, strict=True))
+        items = _items(sample)
         first = next(iter(items))
     else:
         raise TypeError(f"a sample must be an array, a tuple, a dictionary or a graph, got {type(sample).__name__}")

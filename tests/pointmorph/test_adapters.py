@@ -1,6 +1,7 @@
 """Samples and batches of other frameworks, against the real libraries."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -93,7 +94,14 @@ def test_ranks_do_not_matter(monkeypatch):
         dataset.set_epoch(4)
         batches += DataLoader(dataset, 2, sampler=DistributedSampler(dataset, 3, rank))
     assert torch.equal(epoch_of(batches), expected(4))
-    assert not torch.equal(on_rank(0)[5][0], on_rank(1)[5][0])  # ranks that count for themselves repeat nothing
+
+
+@pytest.mark.parametrize("variable", ["RANK", "SLURM_PROCID", "NODE_RANK", "LOCAL_RANK"])
+def test_ranks_that_count_for_themselves_repeat_nothing(variable, monkeypatch):
+    first, second = (pm.AugmentedDataset(DATASET, PIPELINE, seed=7) for _ in range(2))
+    points = first[5][0]
+    monkeypatch.setenv(variable, "1")
+    assert not torch.equal(second[5][0], points)
 
 
 class WithTransform(torch.utils.data.Dataset):
@@ -197,3 +205,62 @@ def test_lightning_augments_training_batches_alone(tmp_path):
 @pytest.mark.parametrize(("gpus", "workers", "share"), [(0, 8, 0), (8, 4, 1), (2, 4, 0.5), (1, 64, 0.25)])
 def test_ray_workers_share_the_gpus(gpus, workers, share):
     assert gpu_share(gpus, workers) == share
+
+
+@pytest.mark.parametrize("counts", [(20, 30, 9), (30, 30, 30)])
+def test_every_cloud_of_a_list_is_augmented(counts):
+    clouds = [POINTS[row, :count] for row, count in enumerate(counts)]
+    want, module = PIPELINE(clouds, pm.sample_seeds(7, 0, range(3))), pm.AugmentOnDevice()
+    module.augment, module.augment_seed = pm.Augment(PIPELINE), 7
+    strategy = SimpleNamespace(root_device="cpu")
+    module.trainer = SimpleNamespace(training=True, current_epoch=0, global_rank=0, strategy=strategy)
+    assert all(map(torch.equal, module.on_after_batch_transfer(clouds, 0), want))
+    samples = module.on_after_batch_transfer(list(pm.WithIds([(cloud, 1) for cloud in clouds])), 0)
+    assert all(map(torch.equal, (points for points, _ in samples), want))
+    pair = module.augment([POINTS[0], NORMALS[0]], seed=7)
+    assert torch.equal(pair[1], PIPELINE(pm.Cloud(POINTS[0], NORMALS[0]), seed=7).normals)
+
+
+def test_what_is_set_on_a_batch_of_graphs_is_kept_or_refused():
+    from torch_geometric.data import Batch, Data
+
+    batch = Batch.from_data_list([Data(pos=points) for points in POINTS[:2]])
+    batch.x = torch.arange(60)
+    assert torch.equal(pm.Augment(pm.Scale())(batch).x, batch.x)
+    with pytest.raises(ValueError, match="x cannot follow"):
+        pm.Augment(pm.Shuffle())(batch)
+    batch.normal = NORMALS[:2].flatten(0, 1)
+    with pytest.raises(ValueError, match="normal cannot follow"):
+        pm.Augment(pm.Scale())(batch)
+
+
+def test_a_packed_sample_gets_its_new_offset():
+    sample = {"coord": POINTS[0], "offset": torch.tensor([30])}
+    result = pm.AugmentedDataset([sample], PIPELINE, seed=7)[0]
+    assert result["offset"].tolist() == [32] and torch.equal(result["coord"], expected(0)[0])
+
+
+def test_one_hot_columns_are_not_normals():
+    classes = torch.eye(3).repeat(10, 1)
+    assert torch.equal(pm.Augment(pm.PointWOLF())(torch.cat([POINTS[0], classes], 1), seed=7)[:, 3:], classes)
+
+
+class ByLabels(pm.Operator):
+    def required_fields(self):
+        return ("labels", "target")
+
+    def augment(self, cloud, seeds):
+        return pm.moved(cloud, cloud.points + (cloud.target[:, None] * cloud.labels)[..., None], cloud.normals)
+
+
+def test_a_pipeline_that_reads_labels_gets_the_samples():
+    from torch_geometric.data import Data
+
+    augment, target = pm.Augment(ByLabels()), torch.arange(12)
+    want = POINTS + (target[:, None] * PARTS)[..., None]
+    assert torch.equal(augment([POINTS, target, PARTS])[0], want)
+    assert torch.equal(augment({"points": POINTS[3], "label": 3, "segment": PARTS[3]})["points"], want[3])
+    assert torch.equal(augment(Data(pos=POINTS[3], y=target[3:4], seg=PARTS[3])).pos, want[3])
+    assert torch.equal(epoch_of(DataLoader(pm.AugmentedDataset(DATASET, ByLabels()), 5)), want)
+    with pytest.raises(ValueError, match="needs a whole number for each cloud"):
+        augment((POINTS, PARTS))
