@@ -8,8 +8,8 @@ from typing import Any
 from .listening import listen, url_of
 from .logs import log
 from .placement import choose_devices
-from .process import on_stop_signals, prepare_process, settle_process
-from .service import Service
+from .process import abandon_at_exit, fit_open_files, on_stop_signals, prepare_process, settle_process
+from .service import THREAD_NAMES, Service
 from .settings import Settings, api_key
 from .sources import Argument, Sources
 from .supervisor import supervise
@@ -25,8 +25,9 @@ def serve(*models: Argument, **options: Any) -> None:
     """
     settings = Settings(**options)
     placement = choose_devices(settings.device)
-    plan = Sources(models), placement, settings
+    sources = Sources(models)
     prepare_process(settings)
+    plan = sources, placement, fit_open_files(settings)
     with ExitStack() as stack:
         listeners = [stack.enter_context(listener) for listener in listen(settings)]
         url = url_of(listeners[0])
@@ -43,6 +44,7 @@ def serve(*models: Argument, **options: Any) -> None:
             worker = Worker(Service(*plan), announce)
             with on_stop_signals(worker.stop):
                 worker.work(listeners[0])
+            abandon_at_exit(THREAD_NAMES)
     log("stopped")
 
 

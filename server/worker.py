@@ -1,7 +1,9 @@
 """One process's event loop: it listens at once, loads its models, serves, and drains."""
 
 import asyncio
+import selectors
 import socket
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -13,6 +15,8 @@ from .listening import BACKLOG
 from .logs import log
 from .service import Service
 from .settings import api_key
+
+_QUIET_TURNS, _QUIET_SECONDS = 5, 0.02  # in turns of the loop, as one slow turn would use up a span of time
 
 
 class Worker(uvicorn.Server):
@@ -53,6 +57,18 @@ class Worker(uvicorn.Server):
             upkeep.cancel()
         if not self._failure:
             log("draining", requests=len(self.server_state.tasks))
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Takes in what has been sent first: uvicorn would reset the backlog, and close connections yet to be read."""
+        deadline = time.monotonic() + self._service.settings.drain_seconds
+        with selectors.DefaultSelector() as backlog:
+            for listener in sockets or ():
+                backlog.register(listener, selectors.EVENT_READ)
+            for pause in [0.0] * BACKLOG + [_QUIET_SECONDS] * _QUIET_TURNS:  # a turn may accept only one connection
+                if time.monotonic() < deadline and (pause or backlog.select(0)):
+                    await asyncio.sleep(pause)
+        self.config.timeout_graceful_shutdown = max(deadline - time.monotonic(), 0)  # type: ignore[assignment]
+        await super().shutdown(sockets)
 
     async def _keep_models(self) -> None:
         try:

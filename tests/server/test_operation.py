@@ -3,6 +3,9 @@
 import json
 import os
 import signal
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import httpx
 import numpy as np
@@ -18,7 +21,7 @@ from pointmorph.server.serving import serving
 from tests.clouds import blobs
 from tests.processes import run
 from tests.server.harness import POINTS, eventually, first_output, head, raw_infer, read_reply, served, write_shift
-from tests.server.operators import Gate
+from tests.server.operators import HOLD, Gate
 
 try:
     HAS_GPU = bool(gpus())
@@ -66,6 +69,44 @@ def test_sigterm_drains(gate_folder, held, workers):
         np.testing.assert_array_equal(first_output(reply), blobs(1, 10) + 1)
         assert reply.headers["connection"] == "close"
         assert server.process.wait() == 0 and "Traceback" not in server.stderr
+
+
+def test_sigterm_loses_no_request_that_was_sent_before_it(tmp_path):
+    write_shift(tmp_path / "shift.yaml", 1)
+    request = raw_infer("shift", points=blobs(1, 10))
+    with served(tmp_path) as server, ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)  # so that they all wait in the backlog
+        stack.callback(server.process.send_signal, signal.SIGCONT)
+        connections = [stack.enter_context(server.connect(request)) for _ in range(300)]
+        eventually(lambda: psutil.Process(server.process.pid).status() == psutil.STATUS_STOPPED)
+        server.process.terminate()
+        server.process.send_signal(signal.SIGCONT)
+        assert {read_reply(connection).status for connection in connections} == {200}
+        assert server.process.wait() == 0
+
+
+def test_a_batch_that_never_ends_does_not_outlast_the_drain(tmp_path):
+    pm.save(pm.Compose(Gate(str(tmp_path))), tmp_path / "gate.yaml")
+    (tmp_path / "closed").touch()
+    request = raw_infer("gate", points=np.full((1, 1, 3), HOLD, np.float32))
+    with served(tmp_path, "--drain-seconds=0.1", "--import=tests.server.operators") as server, server.connect(request):
+        try:
+            eventually((tmp_path / "entered").exists)
+            server.process.terminate()
+            assert server.process.wait(60) == 0 and server.events("work abandoned")
+        finally:
+            (tmp_path / "closed").unlink()
+
+
+def test_connections_are_fitted_to_the_limit_on_open_files():
+    script = """
+import resource
+from pointmorph.server.process import Settings, fit_open_files
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 512))
+print(*(fit_open_files(Settings(max_connections=count)).max_connections for count in (300, 4096)))
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert result.stdout.split() == ["300", "384"] and result.stderr.count("max connections lowered") == 1
 
 
 def test_workers_act_as_one_server_and_outlive_each_other(onnx_file):
