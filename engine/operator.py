@@ -41,12 +41,14 @@ class Operator(nn.Module):
     """A random change to a batch of clouds, in two pure steps.
 
     A subclass writes `sample`, which turns seeds into per-cloud parameters, and `transform`, which applies
-    them. It then composes, saves, scripts and exports like the built-in operators.
+    them. It then composes, saves, scripts and exports like the built-in operators. One that lets a cloud's
+    result depend on the others in its batch sets `mixes = True`, so that a server keeps each request's batch as it is.
 
     Args:
         p: the probability that a cloud is changed at all. Only for operators that keep the count.
     """
 
+    mixes = False
     _arrays = False
 
     @_recording_options

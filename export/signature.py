@@ -34,6 +34,7 @@ class Signature:
     classes: int | None = None  # `target` lies below this, where a classifier reads it
     parts: int | None = None  # and `labels` below this
     footprint: Footprint = field(default_factory=Footprint)
+    mixes: bool = False  # whether a cloud's result depends on the others in its batch
 
     def _spec(self, name: str, count: str) -> TensorSpec:
         return {

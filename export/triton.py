@@ -44,7 +44,7 @@ def _config(name: str, signature: Signature) -> dict[str, Any]:
         "max_batch_size": min(max(fitting, 1), _LARGEST_BATCH),
         "input": [tensor_config(*tensor, batched=True) for tensor in signature.inputs.items()],
         "output": [tensor_config(*tensor, batched=True) for tensor in signature.outputs.items()],
-        "dynamic_batching": {},
+        **({} if signature.mixes else {"dynamic_batching": {}}),
         "optimization": {"execution_accelerators": {"gpu_execution_accelerator": [_NO_TF32]}},
     }
 

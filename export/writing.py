@@ -91,7 +91,8 @@ def signature_of(
     classes, parts = operator.label_limits(max(min_points, 64)) if isinstance(operator, AugTune) else (None, None)
     fields = ordered_fields([*fields, *operator.required_fields()])
     document = to_document(operator, strict=False)
-    return Signature(document, fields, dtype, operator.extra_names(), min_points, classes, parts)
+    mixes = any(module.mixes for module in operator.modules() if isinstance(module, Operator))
+    return Signature(document, fields, dtype, operator.extra_names(), min_points, classes, parts, mixes=mixes)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from .settings import Loader
 Instance = Callable[[Signature, Arrays], Arrays]
 """A model on one device. It checks the values of its inputs, and may be called from several threads at once."""
 
-_WARMING_ROWS, _WARMING_COUNT = 4, 128
+_FEWEST_ROWS, _MOST_ROWS, _WARMING_COUNT, _WARMING_BYTES = 4, 64, 128, 2**28
 _ROUNDING = 1e-3
 
 
@@ -86,23 +86,28 @@ def _graph_instance(graph: Graph) -> Instance:
 def _warmed(model: Model, dtypes: list[str]) -> Model:
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)  # the server's own threads fill the cores
-    drift = max(_warm(model, instance, dtype) for instance in model.instances.values() for dtype in dtypes)
+    least = model.least
     # A classifier's products round differently from one size of batch to the next, which a trial may not show.
-    model.mergeable = drift == 0 and model.least.classes is None and model.least.parts is None
-    model.divisible = drift <= _ROUNDING
+    candidate = not least.mixes and least.classes is None and least.parts is None
+    # An operator may mix without saying so, and for only some seeds, so the trial takes many where they fit.
+    fitting = _WARMING_BYTES // max(least.footprint.bytes_for(_WARMING_COUNT + least.min_points), 1)
+    rows = min(max(fitting, _FEWEST_ROWS), _MOST_ROWS) if candidate else _FEWEST_ROWS
+    drift = max(_warm(model, instance, dtype, rows) for instance in model.instances.values() for dtype in dtypes)
+    model.mergeable = candidate and drift == 0
+    model.divisible = not least.mixes and drift <= _ROUNDING
     return model
 
 
-def _warm(model: Model, instance: Instance, dtype: str) -> float:
+def _warm(model: Model, instance: Instance, dtype: str, rows: int) -> float:
     """Runs `instance` as requests will. Gives how far a cloud's result alone is from its result in a batch."""
     drifts = []
     for signature in [model.least] if len(model.signatures) == 1 else [model.least, model.most]:
-        inputs = example_inputs(signature, _WARMING_ROWS, _WARMING_COUNT, 2)
+        inputs = example_inputs(signature, rows, _WARMING_COUNT, 2)
         inputs = {name: array.astype(dtype) if array.dtype.kind == "f" else array for name, array in inputs.items()}
         together = instance(signature, inputs)
         if not np.isfinite(together["points_out"]).all():
             raise ValueError("it gives points that are not finite for an ordinary cloud")
-        for row in range(_WARMING_ROWS):
+        for row in range(rows):
             alone = instance(signature, {name: array[row : row + 1] for name, array in inputs.items()})
             drifts += [np.abs(alone[name][0] - together[name][row]).max() for name in signature.outputs]
     return float(max(drifts))

@@ -38,6 +38,15 @@ class Mixer(pm.Operator):
         return pm.moved(cloud, (cloud.points + cloud.points.roll(1, 0)) / 2, cloud.normals)
 
 
+class DeclaredMixer(pm.Operator):
+    """Says that it mixes, which no trial would show."""
+
+    mixes = True
+
+    def augment(self, cloud: pm.Cloud, seeds: torch.Tensor) -> pm.Cloud:
+        return cloud
+
+
 class Pairs(pm.Operator):
     """Needs 4 N² bytes at one step, as a graph network does, and at another 16,384 N, which is more for small N."""
 
