@@ -30,7 +30,7 @@ _CPU_BATCH_POINTS, _GPU_BATCH_POINTS = 2**17, 2**21  # a larger batch is no fast
 _BRIEF_BYTES = 3 * 2**20  # a batch that needs less spends its time in the interpreter, so two at once gain nothing
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Job:
     """One request that has been admitted."""
 
@@ -82,6 +82,16 @@ class Batcher:
             self._dispatch_due = True
             loop.call_soon(self._dispatch)
         return job.result
+
+    def withdraw(self, job: Job) -> None:
+        """Drops a job whose client has gone, unless it has started, so that its room is free at once."""
+        key = job.model, job.cost.layout
+        if job in (queue := self._queues.get(key, deque())):
+            queue.remove(job)
+            if not queue:
+                del self._queues[key]
+            _settle(job, gone())
+            self._dispatch()  # others may have waited behind it for memory
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
@@ -185,9 +195,12 @@ def _run(batch: list[Job], device: str) -> list[Arrays]:
     if step == batch[0].clouds:
         return [instance(cost.signature, inputs)]
     check_inputs(cost.signature, inputs)  # as a whole, so that an error numbers clouds as the request does
-    return [
-        _joined([instance(cost.signature, part) for part in _split(inputs, range(0, batch[0].clouds + step, step))])
-    ]
+    parts = []
+    for part in _split(inputs, range(0, batch[0].clouds + step, step)):
+        if batch[0].is_gone():
+            raise gone()
+        parts.append(instance(cost.signature, part))
+    return [_joined(parts)]
 
 
 def _joined(parts: list[Arrays]) -> Arrays:

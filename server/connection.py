@@ -63,6 +63,8 @@ class Connection(asyncio.BufferedProtocol):
         self._parser = None
         for exchange in list(self._queue)[self._task is not None :]:
             exchange.refuse(gone())
+        if self._queue and (on_gone := self._queue[0].on_gone):
+            on_gone()
         self.resume_writing()
         self._advance()
 
@@ -104,7 +106,10 @@ class Connection(asyncio.BufferedProtocol):
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:  # an offer of HTTP/2, say; it is declined by going on
             self._parser = httptools.HttpRequestParser(self)
-            if self._incoming:
+            if b"transfer-encoding" in self._queue[-1].headers:  # the parser has skipped the chunks
+                self._incoming = self._queue[-1]
+                self._fail(Refusal(411, "a request with an Upgrade header needs a Content-Length, and no chunks"))
+            elif self._incoming:
                 body = data[upgrade.args[0] :][: self._incoming.missing]
                 self._incoming.append(body)
                 self._passed_parser(self._incoming, len(body))

@@ -23,6 +23,7 @@ class Exchange:
     handler: Callable[["Exchange"], Awaitable[Reply | Refusal]]  # unless it is refused
     model: tuple[str, int] | None = None
     id: str | None = None
+    on_gone: Callable[[], None] | None = None  # called if its client leaves while it is being answered
     _limit: tuple[int, str]
 
     def __init__(

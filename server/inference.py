@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from .admission import Cost, admit
@@ -44,7 +45,11 @@ class Inference:
         exchange.id = call.id
         exchange.hold(cost.binary + cost.text)
 
-        outputs = await self._service.batcher.submit(Job(model, cost, call.inputs, exchange.is_gone))
+        if exchange.is_gone():
+            return gone()
+        batcher, job = self._service.batcher, Job(model, cost, call.inputs, exchange.is_gone)
+        exchange.on_gone = partial(batcher.withdraw, job)
+        outputs = await batcher.submit(job)
         if isinstance(outputs, Refusal):
             return outputs
         if exchange.is_gone():

@@ -40,6 +40,7 @@ class Soak:
         self.server, self.folder, self.total = server, folder, total
         self.graph = pm.load_graph(folder / "graph.onnx", threads=1)
         self.numbers, self.begun = itertools.count(), 0
+        self.live_versions = set()
 
     def compute(self, model, parity, points, seeds):
         return (self.graph if model == "graph" else PIPELINES[parity])(points, seeds)
@@ -80,6 +81,8 @@ class Soak:
             want = self.expected(model, parity, shape, variant)
         assert (message.id, message.model_name) == (str(number), model), message
         assert np.array_equal(outputs["points_out"], want), f"request {number} got wrong points"
+        if model == "live":
+            self.live_versions.add(message.model_version)
 
     def call(self):
         """One caller's share of the requests. Gives their counts by kind."""
@@ -141,6 +144,7 @@ class Soak:
         )
 
         assert counts["503, then retried"] and loads > 4 and failures, "the soak met no overload or no reloads"
+        assert len(self.live_versions) >= 3, f"only versions {self.live_versions} of `live` gave replies"
         assert not self.server.metric("requests_total", status="500") and "Traceback" not in self.server.stderr
         assert max(peaks[SAMPLES // 2 :]) <= ALLOWED_GROWTH * max(peaks[: SAMPLES // 3]), "memory grew"
         eventually(lambda: self.server.metric("queued_bytes") == 0 and self.usage()[1] <= files + 4)

@@ -9,13 +9,15 @@ import pytest
 
 import pointmorph as pm
 from pointmorph.export.signature import Signature
+from pointmorph.export.triton import _config
 from pointmorph.server.admission import Cost
 from pointmorph.server.batching import Batcher, Job
-from pointmorph.server.models import Model
+from pointmorph.server.models import Model, load_model
+from pointmorph.server.placement import choose_devices
 from pointmorph.server.statistics import Statistics
 from tests.clouds import blobs
 from tests.server.harness import eventually, first_output, raw_infer, read_reply, served
-from tests.server.operators import BREAK
+from tests.server.operators import BREAK, DeclaredMixer, Mixer
 
 
 @pytest.fixture
@@ -73,6 +75,19 @@ def test_a_model_that_mixes_clouds_is_never_merged(tight, gathered):
         np.testing.assert_array_equal(first_output(reply), (points + points[::-1]) / 2)
 
 
+def test_a_mixer_that_says_so_is_neither_merged_nor_split(tmp_path):
+    path = pm.export_graph(pm.Compose(pm.Compose(DeclaredMixer())), tmp_path / "mixer.pt")
+    model = load_model("mixer", 1, path, choose_devices("cpu"))
+    assert not model.mergeable and not model.divisible
+    assert "dynamic_batching" in _config("plain", Signature({})).keys() - _config("mixer", model.least).keys()
+
+
+@pytest.mark.parametrize("place", range(4))  # which decides its seeds
+def test_the_trial_finds_a_mixer_that_seldom_acts(tmp_path, place):
+    pipeline = pm.Compose(*[pm.Translate() for _ in range(place)], Mixer(p=0.1))
+    assert not load_model("mixer", 1, tmp_path, choose_devices("cpu"), lambda _: pipeline).mergeable
+
+
 def test_work_for_a_client_that_has_gone_is_dropped(tight, held):
     before = tight.metric("clouds_total", model="gate"), tight.metric("requests_total", status="499")
     with held(tight):
@@ -81,13 +96,13 @@ def test_work_for_a_client_that_has_gone_is_dropped(tight, held):
             tight.connect(raw_infer("gate", points=blobs(9, 9000))),
         ):
             eventually(lambda: tight.metric("queued_requests") == 2)
-        assert tight.http.get("/v2/health/ready").status_code == 200  # the loop is free, and has seen them leave
+        eventually(lambda: tight.metric("queued_requests") == 0 and tight.metric("queued_bytes") < 1000)
     eventually(lambda: tight.metric("requests_total", status="499") == before[1] + 2)
     assert tight.metric("clouds_total", model="gate") == before[0] + 1
     assert tight.metric("queued_bytes") == 0
 
 
-def run_jobs(threads, instances, memories, limit):
+def run_jobs(threads, instances, memories, limit, once_started=lambda _: None):
     """Submits a job for each of `memories` in one turn of the loop, straight to a batcher."""
 
     async def submit():
@@ -95,22 +110,41 @@ def run_jobs(threads, instances, memories, limit):
         model = Model("model", 1, "test", [signature], instances)
         inputs = {"points": blobs(1, 1), "seed": np.arange(1)}
         jobs = [Job(model, Cost(signature, (), 1, 1, memory, 0, 0), inputs, lambda: False) for memory in memories]
-        return await asyncio.gather(*map(batcher.submit, jobs))
+        outcomes = asyncio.gather(*map(batcher.submit, jobs))
+        await asyncio.sleep(0)
+        once_started(batcher)
+        return await outcomes
 
     return asyncio.run(submit())
 
 
 def test_batches_together_stay_within_the_memory_limit():
-    sizes, running = [], threading.Lock()
+    sizes, release = [], threading.Event()
 
     def instance(_, inputs):
-        assert running.acquire(blocking=False)
+        assert release.wait(60)
         sizes.append(len(inputs["points"]))
-        running.release()
         return {"points_out": inputs["points"]}
 
-    outcomes = run_jobs({"cpu": 4}, {"cpu": instance}, [2**30] * 7 + [3 * 2**30], limit=3 * 2**30)
+    def while_blocked(batcher):
+        waiting = batcher.waiting
+        release.set()
+        assert waiting == 5  # though three threads are free
+
+    outcomes = run_jobs({"cpu": 4}, {"cpu": instance}, [2**30] * 7 + [3 * 2**30], 3 * 2**30, while_blocked)
     assert sizes == [3, 3, 1, 1] and all(isinstance(outcome, dict) for outcome in outcomes)
+
+
+def test_a_request_in_parts_stops_once_its_client_has_gone():
+    parts, signature = [], Signature({})
+    model = Model("model", 1, "test", [signature], {"cpu": lambda _, inputs: parts.append(inputs) or inputs})
+    inputs = {"points": blobs(5, 1), "seed": np.arange(5)}
+    job = Job(model, Cost(signature, (), 5, 1, 1, 0, 0), inputs, lambda: len(parts) == 2)
+
+    async def submit():
+        return await Batcher({"cpu": 1}, 1, Statistics()).submit(job)
+
+    assert asyncio.run(submit()).status == 499 and len(parts) == 2
 
 
 def test_every_gpu_gets_work():
