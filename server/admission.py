@@ -34,13 +34,17 @@ class Cost(NamedTuple):
 def admit(model: Model, call: Call, settings: Settings) -> Cost:
     """Raises ValueError, naming the tensor, if the request is wrong, and Refusal if it is too large.
 
-    A client sends the same shapes over and over, so the verdict is kept. Values are checked when they are computed.
+    A client sends the same shapes over and over, so the verdict is kept. Points are checked when they are computed.
     """
     form = (call.form, *[(name, array.dtype, array.shape) for name, array in call.inputs.items()])
     if (cost := model.admitted.get(form)) is None:
         if len(model.admitted) >= _KEPT_VERDICTS:
             model.admitted.clear()
         cost = model.admitted[form] = _cost(model, call, settings)
+    features = call.inputs.get("features")  # a pipeline would carry a NaN along, but JSON has no way to write one
+    if features is not None and features.dtype.kind == "f" and not (finite := np.isfinite(features)).all():
+        cloud, point, channel = np.unravel_index(finite.argmin(), finite.shape)
+        raise ValueError(f"features must be finite, but channel {channel} of point {point} of cloud {cloud} is not")
     return cost
 
 

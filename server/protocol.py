@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
 
 from ..engine.options import nearest
 from ..export.datatypes import DATATYPE_OF, DATATYPES
@@ -39,9 +39,12 @@ class Parameters(BaseModel):
     classification: None = Field(default=None, description=_UNSUPPORTED)
 
 
+_Parameters = Annotated[Parameters, BeforeValidator(lambda given: {} if given is None else given)]
+
+
 class RequestedOutput(BaseModel):
     name: _Name
-    parameters: Parameters = Parameters()
+    parameters: _Parameters = Parameters()
 
 
 class Tensor(RequestedOutput):
@@ -54,7 +57,7 @@ class Tensor(RequestedOutput):
 
 class InferRequest(BaseModel):
     id: Annotated[str, Field(max_length=1024)] | None = None
-    parameters: Parameters = Parameters()
+    parameters: _Parameters = Parameters()
     inputs: Annotated[list[Tensor], Field(max_length=_MOST_TENSORS, fail_fast=True)]
     outputs: Annotated[list[RequestedOutput], Field(max_length=_MOST_TENSORS, fail_fast=True)] | None = None
 

@@ -48,7 +48,7 @@ class Settings:
     imports: tuple[str, ...] = ()
     loader: Loader | None = None
     max_body_mib: int = 256
-    max_json_mib: int = 32
+    max_json_mib: int = 8
     max_points: int = 2**24
     max_output_mib: int = 512
     max_memory_mib: int = 4096

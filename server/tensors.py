@@ -14,14 +14,19 @@ from ..export.datatypes import DATATYPE_OF
 from .replies import Buffer, check_limit
 
 MAX_AXES = 8
+_BYTES_PER_BRACKET, _SPARE_BRACKETS = 4, 4096  # the densest rows are those of one channel: "[0],"
 _JSON_TYPES: dict[str, set[type]] = {"f": {float, int}, "i": {int}, "u": {int}, "b": {bool}}
 
 
 def parse_json(text: Buffer, limit: int) -> Any:
     """It accepts NaN and Infinity, as Python writes them, so that the error can later say where they are."""
     check_limit("binary tensors have more room: the JSON has {} bytes", len(text), limit, "--max-json-mib")
+    data = bytes(text)
+    most = len(data) // _BYTES_PER_BRACKET + _SPARE_BRACKETS
+    if len(data) > most and data.count(b"[") + data.count(b"{") > most:  # each would take a Python object
+        raise ValueError("the body is not valid JSON for a cloud: it has too many brackets for its length")
     try:
-        return from_json(bytes(text))
+        return from_json(data)
     except ValueError as error:
         raise ValueError(f"the body is not valid JSON: {error}") from None
 

@@ -18,6 +18,7 @@ from tests.server.operators import Pairs
 
 MIB = 2**20
 LIVE = head("/v2/health/live", {}, "GET")
+UPGRADE = {"connection": "upgrade", "upgrade": "h2c"}
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,13 @@ def test_json_has_a_limit_of_its_own_in_both_directions(tight):
     for model, points in [("gate", blobs(1, 20_000)), ("dense", blobs(1, 1))]:
         reply = tight.http.post(f"/augment/{model}", json=points.tolist())
         assert reply.status_code == 413 and "--max-json-mib" in reply.json()["error"]
+
+
+def test_a_body_of_brackets_is_refused_but_the_densest_cloud_is_not(tight):
+    reply = tight.http.post("/augment/gate", content=b"[" + b"[]," * 100_000 + b"[]]")
+    assert reply.status_code == 400 and "too many brackets" in reply.json()["error"]
+    cloud = {"points": [[[0, 0, 0]]] * 10_000, "features": [[[0]]] * 10_000}
+    assert tight.http.post("/augment/gate", content=json.dumps(cloud, separators=(",", ":"))).status_code == 200
 
 
 @pytest.mark.parametrize("extra", [{}, {"expect": "100-continue"}])
@@ -115,11 +123,12 @@ def test_a_request_may_arrive_a_byte_at_a_time(tight):
         (b"\x16\x03\x01 not HTTP\r\n\r\n", 400),
         (head("/augment/gate", {"content-length": 3, "transfer-encoding": "chunked"}), 400),
         (head("/augment/gate", {"transfer-encoding": "chunked"}) + b"zz\r\n", 400),
+        (head("/augment/gate", {"transfer-encoding": "chunked"} | UPGRADE) + b"1\r\n[\r\n0\r\n\r\n", 411),
         (head("/v2", {"cookie": "a" * 2**16}, "GET")[:-4], 431),
         (head("/augment/gate", {}, "GET"), 405),
         (head("/v2/nothing", {}), 404),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_http_gets_an_error_that_clients_can_read(tight, data, status):
     with tight.connect(data) as connection:

@@ -241,3 +241,15 @@ def test_serving_an_onnx_file_does_not_import_torch(onnx_file):
         assert server.http.get("/openapi.json").status_code == server.http.get("/metrics").status_code == 200
         imported = {line.split("|")[-1].strip() for line in server.stderr.splitlines()}
     assert "onnxruntime" in imported and not imported & {"torch", "numba"}
+
+
+def test_parameters_may_be_null(tight):
+    null = {"parameters": None}
+    body = {"inputs": [POINTS | null], "outputs": [{"name": "points_out"} | null]} | null
+    assert tight.http.post("/v2/models/gate/infer", json=body).status_code == 200
+
+
+@pytest.mark.parametrize("value", ["NaN", "-Infinity"])
+def test_features_must_be_finite(tight, value):
+    reply = tight.http.post("/augment/gate", content=f'{{"points": [[0, 0, 0]], "features": [[1, {value}]]}}')
+    assert reply.status_code == 400 and "features must be finite, but channel 1 of point 0" in reply.json()["error"]
