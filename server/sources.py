@@ -14,6 +14,7 @@ from ..export.triton import VERSION_NAME
 Argument = str | os.PathLike[str]
 
 _MODEL_SUFFIXES = (*SUFFIXES, ".yaml", ".yml")
+_LAYOUT = f"NAME/1/model.EXT, NAME.EXT or a run's folder, where .EXT is one of {', '.join(_MODEL_SUFFIXES)}"
 
 
 class Source(NamedTuple):
@@ -43,16 +44,27 @@ def model_name(path: Path) -> str:
     return path.name if path.is_dir() else path.stem
 
 
+def _model_file(folder: Path) -> Path | None:
+    """The file in a version's folder."""
+    return next((file for suffix in _MODEL_SUFFIXES if (file := folder / f"model{suffix}").is_file()), None)
+
+
 def _versions(entry: Path) -> Iterator[tuple[int, Path]]:
     """The versions of one entry of a repository."""
     if is_run(entry) or (entry.is_file() and entry.suffix.lower() in _MODEL_SUFFIXES):
         yield 1, entry
     elif entry.is_dir():
         for folder in entry.iterdir():
-            if VERSION_NAME.fullmatch(folder.name):
-                files = [file for suffix in _MODEL_SUFFIXES if (file := folder / f"model{suffix}").is_file()]
-                if files or is_run(folder):
-                    yield int(folder.name), files[0] if files else folder
+            if VERSION_NAME.fullmatch(folder.name) and ((file := _model_file(folder)) or is_run(folder)):
+                yield int(folder.name), file or folder
+
+
+def _entries(repository: Path) -> list[Path]:
+    """What may be a model in a folder. That includes the folder itself, if it holds versions such as 1/model.onnx."""
+    entries = [entry for entry in sorted(repository.iterdir()) if not entry.name.startswith(".")]
+    if any(VERSION_NAME.fullmatch(entry.name) and _model_file(entry) for entry in entries):
+        entries.append(repository)
+    return [entry for entry in entries if entry.name.isprintable()]
 
 
 class Sources:
@@ -81,10 +93,8 @@ class Sources:
         for name, path in self._given.items():
             found[name] = {1: _source(path, given=True) if path.exists() else Source(path, (), given=True)}
         for repository in self._repositories:
-            root = repository.resolve()
-            for entry in sorted(repository.iterdir()):
-                if entry.name.startswith(".") or not entry.name.isprintable():
-                    continue
+            root, empty = repository.resolve(), True
+            for entry in _entries(repository):
                 try:
                     versions = self._scan_entry(entry, root, problems)
                 except OSError as error:
@@ -92,6 +102,9 @@ class Sources:
                     problems.append(f"{entry} stays as it was, as it cannot be read: {error}")
                 if versions and found.setdefault(model_name(entry), versions) is not versions:
                     problems.append(f"{entry} is ignored, as another model is named {model_name(entry)!r}")
+                empty = empty and not versions
+            if empty:
+                problems.append(f"{repository} holds no models: a repository has {_LAYOUT}")
         self._found = found
         return found, problems
 

@@ -143,6 +143,15 @@ def test_links_out_of_the_repository_and_hidden_files_are_ignored(tmp_path):
     assert list(found) == ["own"] and len(problems) == 2
 
 
+def test_a_models_own_folder_is_one_model_and_an_empty_one_is_reported(tmp_path):
+    (problem,) = Sources([tmp_path]).scan()[1]
+    assert "holds no models" in problem and "NAME/1/model" in problem
+    for version in (1, 2):
+        write_shift(tmp_path / f"shift/{version}/model.yaml", version)
+    repository = started(tmp_path / "shift")
+    assert list(repository.models) == ["shift"] and (shift(repository), shift(repository, "1")) == (2, 1)
+
+
 def test_a_runs_folder_is_a_model_wherever_it_lies(tmp_path):
     for folder in ("one", "two/3"):
         (tmp_path / folder).mkdir(parents=True)
