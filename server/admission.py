@@ -8,7 +8,7 @@ import numpy as np
 from ..engine.options import nearest
 from ..export.inputs import check_inputs
 from ..export.signature import Signature
-from .calls import SEED_OUT, Call
+from .calls import SEED_OUT, Demand
 from .models import Model
 from .replies import check_limit
 from .settings import MIB, Settings
@@ -31,7 +31,7 @@ class Cost(NamedTuple):
     text: int  # of those in JSON, roughly
 
 
-def admit(model: Model, call: Call, settings: Settings) -> Cost:
+def admit(model: Model, call: Demand, settings: Settings) -> Cost:
     """Raises ValueError, naming the tensor, if the request is wrong, and Refusal if it is too large.
 
     A client sends the same shapes over and over, so the verdict is kept. Values are checked when they are computed.
@@ -44,7 +44,7 @@ def admit(model: Model, call: Call, settings: Settings) -> Cost:
     return cost
 
 
-def _cost(model: Model, call: Call, settings: Settings) -> Cost:
+def _cost(model: Model, call: Demand, settings: Settings) -> Cost:
     inputs, named = call.inputs, call.named_outputs
     signature = model.signature_for(inputs, named)
     for name in inputs:

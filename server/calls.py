@@ -12,10 +12,9 @@ SEED_OUT = "seed_out"
 """The output that every reply of the protocol has: the seeds that were used."""
 
 
-class Call(Protocol):
-    """A parsed request, which knows how it wants to be answered."""
+class Demand(Protocol):
+    """What a request asks of a model."""
 
-    id: str | None
     inputs: Arrays  # batched, and with seeds
     form: Hashable  # equal for calls that ask for the same outputs in the same way
 
@@ -25,6 +24,12 @@ class Call(Protocol):
 
     def as_text(self, output: str) -> bool:
         """Whether this output goes back as JSON."""
+
+
+class Call(Demand, Protocol):
+    """A parsed request, which knows how it wants to be answered."""
+
+    id: str | None
 
     def reply(self, model: str, version: int, outputs: Arrays) -> Reply: ...
 

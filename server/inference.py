@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import TypeVar
 
+from ..export.inputs import Arrays
 from .admission import Cost, admit
 from .batching import Job
 from .calls import Call
 from .compression import compressed, decompressed, reply_coding, request_coding
 from .exchange import Exchange
+from .files import WORKING_COPIES, answer_file, is_file
 from .models import Model
-from .plain import PlainCall, is_npy
+from .plain import PlainCall, is_npy, parse_query
 from .protocol import HEADER_LENGTH, InferCall, header_length
 from .replies import Refusal, Reply, gone
 from .service import Service
@@ -38,6 +41,9 @@ class Inference:
             body = memoryview(await self._aside(exchange, lambda: decompressed(exchange.body, packing, self._limit)))
             exchange.hold(len(body))
 
+        if self._plain and is_file(body, query := parse_query(self._query)):
+            return await self._answer_file(exchange, body, query)
+
         text = self._length if self._length is not None else 0 if is_npy(body) else len(body)
         brief = len(body) <= _INLINE_BYTES and text <= _INLINE_TEXT
         call, cost = self._parse(body) if brief else await self._aside(exchange, lambda: self._parse(body))
@@ -58,13 +64,35 @@ class Inference:
 
         return await self._aside(exchange, render) if coding or cost.text > _INLINE_TEXT else render()
 
+    async def _answer_file(self, exchange: Exchange, body: memoryview, query: dict[str, str]) -> Reply:
+        """A mesh takes several runs, so the file has a thread from start to end, which waits for each."""
+        loop, service = asyncio.get_running_loop(), self._service
+        coding = reply_coding(exchange.headers.get(b"accept-encoding"))
+        exchange.hold(WORKING_COPIES * len(body))
+
+        async def submit(cost: Cost, inputs: Arrays) -> Arrays:
+            exchange.hold(cost.binary)
+            outputs = await service.batcher.submit(Job(self._model, cost, inputs, exchange.is_gone))
+            if isinstance(outputs, Refusal):
+                raise outputs
+            return outputs
+
+        def compute(cost: Cost, inputs: Arrays) -> Arrays:
+            return asyncio.run_coroutine_threadsafe(submit(cost, inputs), loop).result()
+
+        def work() -> Reply:
+            reply = answer_file(body, query, self._model, service.settings, compute)
+            return compressed(reply, coding) if coding else reply
+
+        return await self._aside(exchange, work, service.files)
+
     def _parse(self, body: memoryview) -> tuple[Call, Cost]:
         settings = self._service.settings
         json_limit = settings.max_json_mib * MIB
         call = PlainCall(body, self._query, json_limit) if self._plain else InferCall(body, self._length, json_limit)
         return call, admit(self._model, call, settings)
 
-    async def _aside(self, exchange: Exchange, work: Callable[[], _Result]) -> _Result:
+    async def _aside(self, exchange: Exchange, work: Callable[[], _Result], pool: Executor | None = None) -> _Result:
         """Does `work` on a thread, if its client is still there when its turn comes."""
 
         def if_wanted() -> _Result:
@@ -72,4 +100,4 @@ class Inference:
                 raise gone()
             return work()
 
-        return await asyncio.get_running_loop().run_in_executor(self._service.codecs, if_wanted)
+        return await asyncio.get_running_loop().run_in_executor(pool or self._service.codecs, if_wanted)

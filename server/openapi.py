@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 from ..export.examples import example_inputs
 from ..export.inputs import Arrays
 from .descriptions import ControlRequest, Error, IndexRequest
-from .plain import KEYS
+from .plain import FILE_PARAMETERS, KEYS
 from .protocol import InferReply, InferRequest, write_body
 from .repository import Repository
 from .tensors import parse_json
@@ -69,10 +69,14 @@ def _infer(inputs: Arrays) -> _Schema:
 def _plain(inputs: Arrays) -> _Schema:
     example = {name: array[0].tolist() for name, array in inputs.items()}
     seed = {"description": "The same as `seed=` in Python.", "schema": _INTEGER}
+    of_files = [
+        {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
+        for name, text in FILE_PARAMETERS.items()
+    ]
     return {
         "summary": "Augment",
-        "description": "Takes an NPY file, a JSON list of points or a JSON object, and gives the same kind back.",
-        "parameters": [{"name": "seed", "in": "query", **seed}],
+        "description": "Takes a cloud or mesh file, a JSON list of points or a JSON object, and gives the same kind.",
+        "parameters": [{"name": "seed", "in": "query", **seed}, *of_files],
         "requestBody": {"required": True, "content": _json(_PLAIN_JSON, example) | _BYTES},
         "responses": {
             "200": {

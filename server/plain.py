@@ -22,6 +22,17 @@ SEED_HEADER, VERSION_HEADER = b"pointmorph-seed", b"pointmorph-model-version"
 KEYS = {"points": float, "seed": np.int64, "normals": float, "features": float, "labels": np.int64, "target": np.int64}
 """What a JSON object may hold. Numbers are read as float64, so that none is narrowed."""
 
+FILE_PARAMETERS = {
+    "format": "The body's suffix, such as csv, unless its first bytes tell.",
+    "output": "The reply's suffix, if not the body's.",
+    "sample": "How many points to draw from the surface of a mesh.",
+    "columns": "Names for the columns of a .bin, text or NumPy file.",
+    "dataset": "The array of points in an HDF5 or NPZ file.",
+    "drop": "Parts to leave out, joined by commas.",
+    "up": "The data's vertical axis.",
+}
+"""With any of these, the body is read as a file."""
+
 _LONGEST_NPY_HEADER = 4096
 
 
@@ -60,15 +71,18 @@ def _read_object(document: dict[str, Any]) -> Arrays:
     return {key: from_values(key, values, np.dtype(KEYS[key])) for key, values in document.items()}
 
 
-def _query_seed(query: bytes) -> int | None:
-    seed = None
-    for key, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
-        if key != "seed":
-            raise ValueError(f"unknown query parameter {key[:64]!r}: the only one is 'seed'")
-        if not re.fullmatch(r"-?[0-9]{1,19}", value):
-            raise ValueError(f"seed must be an integer that fits in an int64, got {value[:64]!r}")
-        seed = int(value)
-    return seed
+def parse_query(query: bytes) -> dict[str, str]:
+    parameters = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    for key in parameters:
+        if key != "seed" and key not in FILE_PARAMETERS:
+            raise ValueError(f"unknown query parameter {key[:64]!r}: {nearest(key[:64], ['seed', *FILE_PARAMETERS])}")
+    return parameters
+
+
+def integer_in(query: dict[str, str], key: str) -> int | None:
+    if key in query and not re.fullmatch(r"-?[0-9]{1,19}", query[key]):
+        raise ValueError(f"{key} must be an integer that fits in an int64, got {query[key][:64]!r}")
+    return int(query[key]) if key in query else None
 
 
 class PlainCall:
@@ -86,7 +100,7 @@ class PlainCall:
         else:
             arrays = _read_object(document if isinstance(document, dict) else {"points": document})
 
-        seed = _query_seed(query)
+        seed = integer_in(parse_query(query), "seed")
         if seed is not None and "seed" in arrays:
             raise ValueError("seed is given both in the query and in the body")
         self._seed = arrays.pop("seed")[()] if "seed" in arrays else pick_seed() if seed is None else seed

@@ -28,6 +28,7 @@ class Service:
         threads = dict.fromkeys(placement.gpus, GPU_THREADS) | {"cpu": settings.cpu_threads}
         self.batcher = Batcher(threads, settings.max_memory_mib * MIB, self.statistics)
         self.codecs = ThreadPoolExecutor(_CODEC_THREADS, thread_name_prefix="codec")
+        self.files = ThreadPoolExecutor(_CODEC_THREADS, thread_name_prefix="file")
         self._loader = ThreadPoolExecutor(1, thread_name_prefix="loader")
         changes = {name: partial(self._change, getattr(self.repository, name)) for name in ("load", "unload")}
         self.peers = Peers(team, {**changes, "unloaded": self._unloaded, "statistics": self._statistics})
@@ -47,7 +48,7 @@ class Service:
 
     def close(self) -> None:
         self.batcher.close()
-        for pool in (self.codecs, self._loader):
+        for pool in (self.codecs, self.files, self._loader):
             pool.shutdown(wait=False, cancel_futures=True)
 
     async def _change(self, change: Callable[..., None], *args: Any) -> None:

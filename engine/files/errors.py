@@ -11,7 +11,11 @@ class NotACloudError(ValueError):
 
 
 class TooLargeError(ValueError):
-    """A file is past a stated limit."""
+    """A file is past the limit on its text, or else on what it unpacks to."""
+
+    def __init__(self, message: str, is_text: bool = False) -> None:
+        super().__init__(message)
+        self.is_text = is_text
 
 
 @contextmanager

@@ -39,8 +39,6 @@ def read(
     """
     path = Path(path)
     request = Request(suffix_of(path), split_names(columns) or None, dataset)
-    if sample is not None and not 1 <= sample <= MAX_POINTS:
-        raise ValueError(f"sample must be between 1 and {MAX_POINTS:,}, got {sample}")
     if not path.is_file():
         raise FileNotFoundError(f"{path}: no such file")
     with naming(path), path.open("rb") as file:

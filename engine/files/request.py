@@ -28,4 +28,6 @@ class Request:
 
     def check_text(self, size: int) -> None:
         if size > self.max_text_bytes:
-            raise TooLargeError(f"it has {size:,} bytes of text, and the limit is {self.max_text_bytes:,}")
+            raise TooLargeError(
+                f"it has {size:,} bytes of text, and the limit is {self.max_text_bytes:,}", is_text=True
+            )

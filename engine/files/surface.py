@@ -2,8 +2,16 @@
 
 import numpy as np
 
+from ..checks import MAX_POINTS
 from .columns import NORMALS
 from .scan import Array, Scan, area_vectors, unit
+
+
+def working_bytes(mesh: Scan, count: int) -> int:
+    """About the most memory that `sample_surface` takes."""
+    assert mesh.faces is not None
+    fields = mesh.fields | mesh.faces.fields | mesh.faces.corner_fields
+    return count * (400 + 5 * sum(values[:1].nbytes for values in fields.values())) + 300 * len(mesh.faces.corners)
 
 
 def sample_surface(mesh: Scan, count: int, seed: int) -> Scan:
@@ -12,6 +20,8 @@ def sample_surface(mesh: Scan, count: int, seed: int) -> Scan:
     Normals and float fields are blended from the corners, other fields come from the nearest corner, and a
     mesh with no normals gives those of its faces.
     """
+    if not 1 <= count <= MAX_POINTS:
+        raise ValueError(f"sample must be between 1 and {MAX_POINTS:,}, got {count}")
     faces = mesh.faces
     assert faces is not None
     places, owners = faces.fans()

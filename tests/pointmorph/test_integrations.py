@@ -27,6 +27,7 @@ def cluster(tmp_path_factory):
         patch.setenv("HOME", str(home))
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system: loopback, and no probe for a route
+        patch.setenv("RAY_worker_niceness", "0")  # by default its workers starve on a busy machine
         assert "ray" not in sys.modules  # it reads that when it is imported
         import ray
 
