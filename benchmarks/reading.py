@@ -77,6 +77,8 @@ def text_files(folder: Path, scan: pm.Scan) -> Iterator[tuple[str, Path, Job]]:
         ("CSV of 7 columns", "a.csv", rows, ["%.3f"] * 3 + ["%d"] * 4, ",", "x,y,z,intensity,r,g,b"),
         ("PTS of 7 columns", "a.pts", rows, ["%.3f"] * 3 + ["%d"] * 4, " ", str(len(rows))),
         ("ASCII PLY", "text.ply", rows[:, :3], "%.3f", " ", ply),
+        ("XYZ of 1,024 rows", "tiny.xyz", rows[:1024, :3] / 1000, "%.6f", " ", ""),
+        ("CSV of 1,024 rows, with a header", "tiny.csv", rows[:1024, :3] / 1000, "%.6f", ",", "x,y,z"),
         ("TXT of 10,000 × 6", "small.txt", np.tile(rows[:10_000, :3] / 1000, 2), "%.6f", ",", ""),
     ]:
         np.savetxt(folder / name, values, style, separator, header=header, comments="")

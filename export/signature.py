@@ -72,7 +72,7 @@ class Signature:
             raise ValueError(f"{path} has format version {record.get('version')}, but this pointmorph reads {VERSION}")
         del record["version"]
         footprint = Footprint(**{key: tuple(terms) for key, terms in record.pop("footprint", {}).items()})
-        return cls(**record | {key: tuple(record[key]) for key in ("fields", "extras")}, footprint=footprint)
+        return cls(**record | {key: tuple(record.get(key, ())) for key in ("fields", "extras")}, footprint=footprint)
 
 
 def ordered_fields(fields: str | Iterable[str]) -> tuple[str, ...]:

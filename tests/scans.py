@@ -147,6 +147,7 @@ def examples(folder):
     files |= {f"{kind}.pcd": pcd(kind) for kind in ("ascii", "binary", "binary_compressed")}
     files |= {"even.ply": ply("binary_little_endian", QUADS), "a.obj": OBJ, "a.off": OFF, "text.stl": STL}
     files["a.csv"] = b'Site 4\n"X";Y;Z;kind\n1,5;2;3;tree\n4;5,25;6;"a;b"\n'
+    files["a.xyz"] = b"1.5 2.25 3.0\n4.5 -5.125 6.0625e1\n"
     files["a.pts"] = b"2\n1 2 3 -5 1 2 3\n4 5 6 7 4 5 6\n"
     for name in ("a.las", "a.laz"):
         files[name] = write_las(folder / name, 5).read_bytes()

@@ -170,6 +170,21 @@ class Lines:
         return len(self.line(0).split()) if len(self) else 0
 
 
+def decimal_columns(data: bytes, width: int, separator: str) -> list[Array] | None:
+    """The float64 columns of a table, or None unless every cell of it is a number."""
+    names = [str(number) for number in range(width)]
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False),
+            csv.ParseOptions(delimiter=separator, quote_char=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()), null_values=[]),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [as_array(column) for column in table.columns]
+
+
 def as_array(values: Any) -> Array:
     """An Arrow array as a NumPy array that can be written to."""
     return np.require(values.to_numpy(zero_copy_only=False), requirements="W")

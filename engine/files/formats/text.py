@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns import AXES, COLOURS, NORMALS, exactly, from_columns, single_columns, to_columns, unnamed, usual_names
-from ..lines import Lines, as_array, write_table
-from ..records import write_header
+from ..lines import Lines, as_array, decimal_columns, write_table
+from ..records import remaining, write_header
 from ..request import Request
 from ..scan import Array, Scan
 from .text_dialect import Dialect, find_table
@@ -17,10 +17,16 @@ from .text_dialect import Dialect, find_table
 _SAMPLED_ROWS = 4096
 _FORMULA = r"[=+\-@]"  # a spreadsheet would run text that begins so, unless an apostrophe comes first
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL")
+_DECIMAL = rb"-?\d+\.\d+(?:[eE][-+]?\d+)?"
+_PLAIN_ROW = re.compile(rb"%s([ ,])%s(?:\1%s)+\r?\n" % (_DECIMAL, _DECIMAL, _DECIMAL))
+_PLAIN_LINE_BYTES = 4096
 _PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
+    if not request.columns and (plain := _read_plain(file, request)):
+        return plain
+    file.seek(0)
     dialect, header, rows, width = find_table(Lines.read(file, request, blanks=" "), bool(request.columns))
     cells = rows.cells(width, dialect.separator)
     names = list(request.columns or (re.sub(f"^'(?={_FORMULA})", "", name) for name in header))
@@ -37,6 +43,23 @@ def read(file: BinaryIO, request: Request) -> Scan:
     names = [name or f"column{number}" for number, name in enumerate(names, 1)]
     columns = [_column(cell, dialect, name) for name, cell in zip(usual_names(names), cells, strict=True)]
     return from_columns("text", zip(names, columns, strict=True), (dialect, request.suffix), lower=True)
+
+
+def _read_plain(file: BinaryIO, request: Request) -> Scan | None:
+    """A table of decimals and nothing else, or None. Data sets hold thousands of small ones, and looking for a
+    dialect would take longer than reading them."""
+    first = file.readline(_PLAIN_LINE_BYTES)
+    if not (found := _PLAIN_ROW.fullmatch(first)):
+        return None
+    file.seek(0)
+    request.check_text(remaining(file))
+    separator = found[1].decode()
+    columns = decimal_columns(file.read(), first.count(found[1]) + 1, separator)
+    if columns is None:
+        return None
+    names = _guess_names([column[:_SAMPLED_ROWS] for column in columns], request.suffix) if columns[3:] else AXES
+    dialect = Dialect(separator.strip() or None, ".", (), counted=False, named=False)
+    return from_columns("text", zip(names, columns, strict=True), (dialect, request.suffix))
 
 
 def _is_empty(cell: Lines) -> bool:

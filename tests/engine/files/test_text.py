@@ -52,6 +52,17 @@ def test_every_way_of_saving_gives_the_same_cloud(name, tmp_path):
         np.testing.assert_array_equal(result.fields["intensity"], np.array([7, 8]), strict=True)
 
 
+@pytest.mark.parametrize(
+    "rest", ["4,5e0,-6,0,0,1\r\n", "\n# note\n4,5,-6,0,0,1\n,,,,,\n", "4,5,-6,0,0,1\nnan,1,1,1,0,0"]
+)
+def test_a_table_of_plain_decimals_reads_like_any_other(rest, tmp_path):
+    text = "1.5,2.0,-3.25,0.6,0.8,0.0\n" + rest
+    for start in ("", "# this line takes the general way\n"):
+        scan = read_text(tmp_path / "in.txt", start + text)
+        assert scan.points.tolist() == [[1.5, 2, -3.25], [4, 5, -6]] and scan.normals[1].tolist() == [0, 0, 1]
+        assert scan.dropped == ("nan" in rest)
+
+
 def test_a_file_is_written_back_in_its_own_dialect(tmp_path):
     text = "Site 4\nName;Z;X;Y\noak;3,5;1,0;2,25\n"
     pm.write(tmp_path / "out.txt", read_text(tmp_path / "in.txt", text))
