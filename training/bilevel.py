@@ -91,7 +91,7 @@ class Bilevel:
 
         if self.exact:
             slopes = gradient(training_loss(weights, points.requires_grad_()), weights, create_graph=True)
-            descent = {name: slope.detach().clone() for name, slope in slopes.items()}
+            descent: Weights = {name: slope.detach().clone() for name, slope in slopes.items()}
             average(list(descent.values()))
         else:
             descent = mean_gradient(training_loss(weights, points), weights)

@@ -29,7 +29,7 @@ class Method:
 
     def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         self.config, self.task = config, task
-        self.pipeline = Compose(frame="object", up=task.up)  # type: ignore[arg-type]
+        self.pipeline = Compose(frame="object", up=task.up)
 
     def begin_epoch(self, epoch: int, rng: np.random.Generator) -> Array:
         """The rows of the training set to use in this epoch."""
@@ -106,7 +106,7 @@ class AdaPC(Method):
             kind(own.operations, drop=own.drop, spread=spread, learned_up=task.up).with_up(task.up).to(self.device)
         )
         self.augmentor = augmentor
-        self.pipeline = Compose(self.augmentor, frame="object", up=task.up)  # type: ignore[arg-type]
+        self.pipeline = Compose(self.augmentor, frame="object", up=task.up)
         options: dict[str, Any] = own.model_dump(include={"learning_rate", "regularizer"}, exclude_none=True)
         self.outer: GradientMatching | Bilevel
         if own.matching:

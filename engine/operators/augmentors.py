@@ -70,8 +70,10 @@ class Augmentor(Operator):
 
     def with_drop(self, drop: float) -> Self:
         """This augmentor, sharing its weights, with another probability of skipping each operation."""
+        options = self.options()
+        options["drop"] = drop
         with torch.random.fork_rng([]):
-            twin = type(self)(**self.options() | {"drop": drop}).to(self.units.device)
+            twin = type(self)(**options).to(self.units.device)
         twin._parameters = self._parameters
         return twin.with_up(self.up)
 

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from ...engine.cloud import Cloud
 from ...engine.compose import Compose
 from ...engine.operators import Rotate, Scale
-from ...engine.options import nearest
+from ...engine.options import Axis, nearest
 from ..config import Config, Mismatch
 from .dataset import Array, Dataset, Split, divided, subset
 from .folders import load_dataset
@@ -28,7 +28,7 @@ class Task:
     test: Split
     classes: list[str]
     class_parts: list[list[int]] | None  # for segmentation, the parts that each class has
-    up: str
+    up: Axis
     mismatch: Mismatch
     fingerprint: int
 
@@ -50,7 +50,7 @@ class Task:
         return f"{len(self.classes)} classes, {self.up} up; shapes: {shapes}"
 
 
-def mismatched(split: Split, mismatch: Mismatch, up: Any) -> Split:
+def mismatched(split: Split, mismatch: Mismatch, up: Axis) -> Split:
     """`split` as it is validated or tested on."""
     if mismatch == Mismatch():
         return split
@@ -123,7 +123,7 @@ def load_test(config: Config, record: dict[str, Any], other_data: bool) -> Split
 def load_task(config: Config) -> Task:
     """No split here depends on the run's seed or method, so all runs on a data set are comparable."""
     dataset = _load_data(config)
-    up = config.up or dataset.up
+    up = config.up or cast(Axis | None, dataset.up)
     if up is None:
         raise ValueError(f"the layout of {config.data} does not tell which axis is vertical; pass --up x, y or z")
     classes, rng = _chosen_classes(config, dataset), np.random.default_rng(0)
