@@ -16,7 +16,7 @@ _SIZES = ((1, 1031, 1), (48, 101, 4), (2, 64, 2))  # B, N and C, none of them th
 _NETWORK_SIZES = ((1, 531, 1), (4, 64, 2))  # fewer clouds, as each costs many passes of a classifier
 _POINT_TOLERANCE = 1e-5  # of the radius
 _NORMAL_TOLERANCE = 1e-3
-_NETWORK_TOLERANCE = 1e-3  # for results that follow from a classifier's confidence
+_NETWORK_TOLERANCE = 1e-2  # for what follows from a classifier, whose neighbours in feature space may tie
 
 
 def verify(pipeline: Operator, graph: Graph) -> None:
