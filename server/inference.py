@@ -49,13 +49,7 @@ class Inference:
         brief = len(body) <= _INLINE_BYTES and text <= _INLINE_TEXT
         call, cost = self._parse(body) if brief else await self._aside(exchange, lambda: self._parse(body))
         exchange.id = call.id
-        exchange.hold(cost.binary + cost.text)
-
-        if exchange.is_gone():
-            return gone()
-        batcher, job = self._service.batcher, Job(model, cost, call.inputs, exchange.is_gone)
-        exchange.on_gone = partial(batcher.withdraw, job)
-        outputs = await batcher.submit(job)
+        outputs = await self._submit(exchange, cost, call.inputs)
         if isinstance(outputs, Refusal):
             return outputs
         if exchange.is_gone():
@@ -69,6 +63,14 @@ class Inference:
 
         return await self._aside(exchange, render) if coding or cost.text > _INLINE_TEXT else render()
 
+    async def _submit(self, exchange: Exchange, cost: Cost, inputs: Arrays) -> Arrays | Refusal:
+        if exchange.is_gone():
+            return gone()
+        exchange.hold(cost.binary + cost.text)
+        batcher, job = self._service.batcher, Job(self._model, cost, inputs, exchange.is_gone)
+        exchange.on_gone = partial(batcher.withdraw, job)
+        return await batcher.submit(job)
+
     async def _answer_file(self, exchange: Exchange, body: memoryview, query: dict[str, str]) -> Reply:
         """A mesh takes several runs, so the file has a thread from start to end, which waits for each."""
         loop, service = asyncio.get_running_loop(), self._service
@@ -76,8 +78,7 @@ class Inference:
         exchange.hold(WORKING_COPIES * len(body))
 
         async def submit(cost: Cost, inputs: Arrays) -> Arrays:
-            exchange.hold(cost.binary)
-            outputs = await service.batcher.submit(Job(self._model, cost, inputs, exchange.is_gone))
+            outputs = await self._submit(exchange, cost, inputs)
             if isinstance(outputs, Refusal):
                 raise outputs
             return outputs
