@@ -43,7 +43,13 @@ def scale_shift(points: Array, scale: Array | None, shift: Array | None) -> Arra
     return out
 
 
-@kernel("contract")
+@kernel(inline=True)
+def _exact_dot(a: Any, b: Any) -> Any:
+    """Rounds as the definition does, so that a choice made after a rotation is the same in every runtime."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel()
 def _linear(first: int, last: int, vectors: Array, matrix: Array, normals: bool, out: Array) -> None:
     for row in range(first, last):
         source, target, rows = vectors[row], out[row], matrix[row]
@@ -54,7 +60,7 @@ def _linear(first: int, last: int, vectors: Array, matrix: Array, normals: bool,
         else:
             for i in range(len(source) // 3):
                 point = vector_at(source, i)
-                store(target, i, (dot(top, point), dot(middle, point), dot(bottom, point)))
+                store(target, i, (_exact_dot(top, point), _exact_dot(middle, point), _exact_dot(bottom, point)))
 
 
 def linear(points: Array, matrix: Array, normals: bool = False) -> Array:
