@@ -1,8 +1,8 @@
 """How kernels are compiled, given their arguments, and spread over threads."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -10,11 +10,14 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
+from . import helpers
+
 Array = NDArray[Any]
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_NANOSECONDS_TO_WAKE = 30_000  # less work than this does not pay for another thread
+_NANOSECONDS_TO_WAKE = 12_000
+_NANOSECONDS_PER_THREAD = 30_000  # less work than this does not pay for another thread
 
 
 def kernel(*liberties: str, inline: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
@@ -68,26 +71,11 @@ def over_rows(loop: Callable[..., None], rows: int, row_nanoseconds: int, *args:
 
     A cloud is never divided, so its result cannot depend on the number of threads.
     """
-    worthwhile = rows * row_nanoseconds // _NANOSECONDS_TO_WAKE
+    worthwhile = rows * row_nanoseconds // _NANOSECONDS_PER_THREAD
     if worthwhile < 2 or (threads := min(worthwhile, rows, torch.get_num_threads())) < 2:
         loop(0, rows, *args)
         return
     # This thread takes a little more, so the others are done in spite of waking late, and it need not sleep.
     shared = rows - min(_NANOSECONDS_TO_WAKE // row_nanoseconds, rows - threads)
-    edges = [shared * part // threads for part in range(threads + 1)]
-    helpers = [_pool.submit(loop, edges[part], edges[part + 1], *args) for part in range(threads - 1)]
-    loop(edges[-2], rows, *args)
-    for helper in helpers:
-        helper.result()
-
-
-def _new_pool() -> None:
-    """Threads do not survive a fork, so each process has a pool of its own (which OpenMP cannot do)."""
-    global _pool
-    _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="pointmorph")
-
-
-_pool: ThreadPoolExecutor
-_new_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)
+    edges = [shared * part // threads for part in range(threads)]
+    helpers.share([partial(loop, first, last, *args) for first, last in pairwise([*edges, rows])])

@@ -84,6 +84,13 @@ def test_parameters_that_do_not_fit_are_refused_not_read_past():
         pm.gathered(cloud, torch.full((4, 1), -1))
 
 
+def test_an_error_on_another_thread_reaches_the_caller(two_threads):
+    rows = np.zeros((64, 4096), np.int64)
+    rows[0, 0] = -1
+    with pytest.raises(IndexError, match="out of range"):
+        primitives.take(blobs(64, 4096), rows)
+
+
 def run_python(code):
     return subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)], check=True, text=True, capture_output=True, timeout=300
