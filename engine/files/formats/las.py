@@ -201,6 +201,7 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
             for name, values in (fitting | added).items():
                 is_bits = name in fitting and known[name].dtype is None
                 records[name] = values[first : first + step].astype(np.uint8 if is_bits else values.dtype, copy=False)
-            writer.write_points(records)
+            with np.errstate(invalid="ignore"):  # laspy notes each extra dimension's range, even one that holds NaN
+                writer.write_points(records)
         if header.evlrs:
             writer.write_evlrs(header.evlrs)
