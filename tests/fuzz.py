@@ -84,7 +84,7 @@ def main(rounds, seed=0):
             for number in range(rounds):
                 (folder / name).write_bytes(damaged(data, random.Random(f"{seed} {name} {number}")))
                 if found := fault(folder / name):
-                    faults.setdefault(found.rpartition("Error")[0], f"{name}, round {number}:\n{found}")
+                    faults.setdefault(found.rstrip().rpartition("\n")[0], f"{name}, round {number}:\n{found}")
     sys.exit("\n".join(faults.values()) or None)
 
 

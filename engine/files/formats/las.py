@@ -189,7 +189,11 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
     )
     if added:
         header.add_extra_dims([laspy.ExtraBytesParams(name, values.dtype) for name, values in added.items()])
-    _place(header, scan.points)
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            _place(header, scan.points)
+    except FloatingPointError:
+        raise ValueError(f"LAS cannot hold these coordinates at the header's scales, {header.scales}") from None
 
     with laspy.LasWriter(file, header, do_compress=suffix == ".laz", laz_backend=_backend(), closefd=False) as writer:
         step = max(1, _BLOCK_BYTES // 4 // header.point_format.size)
