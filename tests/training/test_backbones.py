@@ -63,13 +63,16 @@ def test_an_edge_convolution_equals_its_textbook_form():
 )
 def test_each_backbone_learns_the_built_in_shapes(name, segmentation):
     def batch(count, seed):
-        points, _, parts, kinds = map(torch.from_numpy, make_shapes(count, 64, seed))
+        points, _, parts, kinds = map(torch.from_numpy, make_shapes(count, 256 if name == "pointnet++" else 64, seed))
         return pm.Cloud(points, labels=parts if segmentation else None, target=kinds)
 
     torch.manual_seed(0)
     network = Network(make_backbone(name, 6, 3 if segmentation else None))
     optimizer = torch.optim.Adam(network.parameters(), 3e-3 if name == "pointnet-small" else 1e-3)
-    for step in range(200 if name == "pointnet-small" else 45):
+    for module in network.modules():
+        if name == "pointnet++" and isinstance(module, torch.nn.BatchNorm1d):
+            module.momentum = 0.4  # offsets in a ball have a tiny variance, which a short run's average never reaches
+    for step in range({"pointnet-small": 200, "pointnet++": 25}.get(name, 45)):
         optimizer.zero_grad()
         Objective()(network, cloud := batch(12, step + 1), cloud).backward()
         optimizer.step()
