@@ -1,4 +1,4 @@
-"""The interchangeable ways of augmenting a training step."""
+"""The method `adapc`."""
 
 from typing import Any
 
@@ -6,91 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..engine.augtune import AugTune
-from ..engine.cloud import Cloud
-from ..engine.compose import Compose
-from ..engine.operators import GaussianAugmentor, NeuralAugmentor, UniformAugmentor
-from ..engine.operators.augmentors import THETA_NAMES
-from ..engine.pipeline_file import from_document, load
-from ..engine.seeding import seeds
-from .bilevel import Bilevel
-from .config import Config
-from .data.dataset import Array, divided
-from .data.task import Task, as_cloud
-from .distributed import average, world
-from .objective import Objective
-from .search import GradientMatching
+from ...engine.cloud import Cloud
+from ...engine.compose import Compose
+from ...engine.operators import GaussianAugmentor, NeuralAugmentor, UniformAugmentor
+from ...engine.operators.augmentors import THETA_NAMES
+from ...engine.seeding import seeds
+from ..bilevel import Bilevel
+from ..config import Config
+from ..data.dataset import Array, divided
+from ..data.task import Task, as_cloud
+from ..distributed import world
+from ..search import GradientMatching
+from .base import Method, make_objective
 
 QUANTILES = np.linspace(0.025, 0.975, 20).tolist()
-
-
-class Method:
-    """`none`: no augmentation. Other methods override what they need."""
-
-    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        self.config, self.task = config, task
-        self.pipeline = Compose(frame="object", up=task.up)
-
-    def begin_epoch(self, epoch: int, rng: np.random.Generator) -> Array:
-        """The rows of the training set to use in this epoch."""
-        return np.arange(len(self.task.train))
-
-    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
-        """Augmentation that needs no model. It gets many batches at once, which shares a call's cost."""
-        return cloud
-
-    def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
-        """Augmentation just before a batch's step."""
-        return cloud
-
-    def report(self) -> dict[str, Any]:
-        """What to record of the epoch that has ended."""
-        return {}
-
-    def state_dict(self) -> dict[str, Tensor]:
-        """What resuming needs, besides the pipeline's weights."""
-        return {}
-
-    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
-        """Restores `state_dict`."""
-
-
-class Fixed(Method):
-    """A pipeline that does not change."""
-
-    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        super().__init__(config, task, model, optimizer)
-        default = "pointwolf-shapenetpart" if config.segmentation else "pointwolf-modelnet40"
-        source = config.pipeline or default
-        self.pipeline = (from_document(source) if isinstance(source, dict) else load(source)).with_up(task.up)
-
-    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
-        with torch.no_grad():
-            return self.pipeline.forward(cloud, seeds)
-
-
-class Tuned(Fixed):
-    """A pipeline that AugTune eases for each cloud, by the classifier as it is now."""
-
-    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        super().__init__(config, task, model, optimizer)
-        self.tuner = make_tuner(config, self.pipeline, model)
-        self.alphas: list[Tensor] = []
-
-    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
-        return cloud
-
-    def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
-        with torch.no_grad():
-            cloud, (alpha,) = self.tuner.forward_with_extras(cloud, seeds)
-        self.alphas.append(alpha)
-        return cloud
-
-    def report(self) -> dict[str, Any]:
-        alphas, self.alphas = torch.cat(self.alphas), []
-        shares = torch.cat([alphas.mean(0, keepdim=True), alphas.histc(10, 0, 1) / len(alphas)])
-        average([shares])
-        return {"alpha": shares[0].item(), "alpha_histogram": shares[1:].tolist()}
 
 
 class AdaPC(Method):
@@ -119,6 +48,7 @@ class AdaPC(Method):
         train, given = self.task.train, self.task.validation
         left = 1 - epoch / self.config.search_epochs
         self.searching, self.rng = left > 0, rng
+        self.replayable = not self.searching
         if not self.searching:
             return np.arange(len(train))
         if isinstance(self.outer, GradientMatching):
@@ -175,14 +105,3 @@ class AdaPC(Method):
 
     def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
         self.outer.load_state_dict(tensors)
-
-
-METHODS = {"none": Method, "fixed": Fixed, "augtune": Tuned, "adapc": AdaPC}
-
-
-def make_tuner(config: Config, pipeline: Compose, model: nn.Module) -> AugTune:
-    return AugTune(pipeline, model, segmentation=config.segmentation, normalize=True, **config.augtune.model_dump())
-
-
-def make_objective(config: Config) -> Objective:
-    return Objective(config.label_smoothing, config.clean_branch, config.consistency, config.orthogonality)

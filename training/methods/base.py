@@ -1,0 +1,67 @@
+"""What a method is, and the two that do not look at the model."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...engine.cloud import Cloud
+from ...engine.compose import Compose
+from ...engine.pipeline_file import from_document, load
+from ..config import Config
+from ..data.dataset import Array
+from ..data.task import Task
+from ..objective import Objective
+
+
+class Method:
+    """`none`: no augmentation. Other methods override what they need."""
+
+    replayable = True
+    """Whether `augment` is now free of host-side effects, so that a CUDA graph of a step may be replayed."""
+
+    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        self.config, self.task = config, task
+        self.pipeline = Compose(frame="object", up=task.up)
+
+    def begin_epoch(self, epoch: int, rng: np.random.Generator) -> Array:
+        """The rows of the training set to use in this epoch."""
+        return np.arange(len(self.task.train))
+
+    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        """Augmentation that needs no model. It gets many batches at once, which shares a call's cost."""
+        return cloud
+
+    def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        """Augmentation just before a batch's step."""
+        return cloud
+
+    def report(self) -> dict[str, Any]:
+        """What to record of the epoch that has ended."""
+        return {}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """What resuming needs, besides the pipeline's weights."""
+        return {}
+
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        """Restores `state_dict`."""
+
+
+class Fixed(Method):
+    """A pipeline that does not change."""
+
+    def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        super().__init__(config, task, model, optimizer)
+        default = "pointwolf-shapenetpart" if config.segmentation else "pointwolf-modelnet40"
+        source = config.pipeline or default
+        self.pipeline = (from_document(source) if isinstance(source, dict) else load(source)).with_up(task.up)
+
+    def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        with torch.no_grad():
+            return self.pipeline.forward(cloud, seeds)
+
+
+def make_objective(config: Config) -> Objective:
+    return Objective(config.label_smoothing, config.clean_branch, config.consistency, config.orthogonality)
