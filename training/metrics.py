@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ..engine.modes import evaluating
 from .data.dataset import Split
+from .data.residency import upload
 from .data.task import as_cloud
 from .distributed import average, world
 from .objective import Network, cloud_losses
@@ -43,7 +44,7 @@ def measure(
                 owned = np.array(
                     [np.isin(np.arange(logits.size(2)), class_parts[label]) for label in split.target[rows]]
                 )
-                scores[1:, rows] = torch.stack(part_scores(logits, cloud.labels, torch.from_numpy(owned).to(device)))
+                scores[1:, rows] = torch.stack(part_scores(logits, cloud.labels, upload(owned, device)))
     average([scores.mul_(size)])
     values = scores.cpu().numpy()
     overall = values.mean(1).tolist()

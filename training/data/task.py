@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ...engine.cloud import Cloud
 from ...engine.compose import Compose
@@ -15,6 +14,7 @@ from ...engine.options import Axis, nearest
 from ..config import Config, Mismatch
 from .dataset import Array, Dataset, Split, divided, subset
 from .folders import load_dataset
+from .residency import rows_of
 
 _MODELNET10 = ["bathtub", "bed", "chair", "desk", "dresser", "monitor", "night_stand", "sofa", "table", "toilet"]
 _TEST_SHARE = 0.2
@@ -59,12 +59,10 @@ def mismatched(split: Split, mismatch: Mismatch, up: Axis) -> Split:
 
 
 def as_cloud(split: Split, rows: Array | slice, device: torch.device) -> Cloud:
-    def tensor(array: Array) -> Tensor:
-        return torch.from_numpy(array[rows]).to(device)
-
-    return Cloud(
-        tensor(split.points), labels=None if split.parts is None else tensor(split.parts), target=tensor(split.target)
-    )
+    """`rows` of `split` on `device`. A GPU keeps the whole split from the first call on, if it fits."""
+    points, parts, target = rows_of(split, rows, device)
+    assert points is not None
+    return Cloud(points, labels=parts, target=target)
 
 
 def _relabelled(split: Split, names: list[str], classes: list[str], config: Config) -> Split:
