@@ -12,13 +12,15 @@ from ..engine.seeding import seeds
 from .backbones import make_backbone
 from .config import Config
 from .data.dataset import Array
+from .data.residency import upload
 from .data.task import Task, as_cloud
 from .distributed import average, broadcast, world
 from .folder import in_group
 from .methods import METHODS, make_objective
 from .metrics import measure
 from .objective import Network
-from .optimizers import learning_rate, load_optimizer_tensors, make_optimizer, optimizer_tensors
+from .optimizers import learning_rate, load_optimizer_tensors, make_optimizer, optimizer_tensors, set_learning_rate
+from .replay import Replayer, recorder_for
 
 _POINTS_AT_ONCE = 2**17
 
@@ -38,7 +40,10 @@ class Trainer:
         self.network, self.objective = Network(self.model), make_objective(config)
         self.weights = list(self.network.weights().values())
         broadcast(list(self.model.state_dict().values()))  # each process may have made its own
-        self.optimizer = make_optimizer(config, self.weights)
+        recorder = recorder_for(device)
+        self.replayer = None if recorder is None else Replayer(recorder)
+        self.optimizer = make_optimizer(config, self.weights, capturable=recorder is not None)
+        self.holdout = None if task.holdout is None else task.mismatched(task.holdout)
         self.method = METHODS[config.method](config, task, self.model, self.optimizer)
         self.method.pipeline.to(device)
         if len(self.begin_epoch(0)[0]) < 2 * self.processes:
@@ -48,7 +53,7 @@ class Trainer:
         """This process's share of each full batch of `rows`: the clouds, the prepared clouds, and their seeds."""
         size = min(self.config.batch_size, len(rows)) // self.processes
         rows = rows[: len(rows) - len(rows) % (size * self.processes)][self.rank :: self.processes]
-        row_seeds = torch.from_numpy(seeds(epoch_seed, len(self.task.train))[rows]).to(self.device)
+        row_seeds = upload(seeds(epoch_seed, len(self.task.train))[rows], self.device)
         stride = size * max(1, _POINTS_AT_ONCE // (size * self.config.points))
         for first in range(0, len(rows), stride):
             clean, some_seeds = (
@@ -60,12 +65,26 @@ class Trainer:
 
     def step(self, clean: Cloud, prepared: Cloud, seeds: Tensor) -> Tensor:
         """One update of the model. Returns its loss."""
+        if self.replayer is None:
+            loss = self._local_step(clean, prepared, seeds)
+        elif self.method.replayable:
+            loss = self.replayer(self._local_step, clean, prepared, seeds)
+        else:
+            self.replayer.forget()
+            loss = self._local_step(clean, prepared, seeds)
+        if self.processes > 1:
+            average([weight.grad for weight in self.weights if weight.grad is not None])
+            self.optimizer.step()
+        return loss
+
+    def _local_step(self, clean: Cloud, prepared: Cloud, seeds: Tensor) -> Tensor:
+        """As much of a step as needs no other process, so that each may replay it or not by itself."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.config.amp, cache_enabled=False):
             loss = self.objective(self.network, clean, self.method.augment(prepared, seeds))
         self.optimizer.zero_grad()
         loss.backward()
-        average([weight.grad for weight in self.weights if weight.grad is not None])
-        self.optimizer.step()
+        if self.processes == 1:
+            self.optimizer.step()
         return loss.detach()
 
     def begin_epoch(self, epoch: int) -> tuple[Array, int]:
@@ -73,8 +92,7 @@ class Trainer:
         rng = np.random.default_rng([self.config.seed, epoch])
         epoch_seed = int(rng.integers(2**62))
         torch.manual_seed(epoch_seed + self.rank)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.config, epoch)
+        set_learning_rate(self.optimizer, learning_rate(self.config, epoch))
         self.network.train()
         return rng.permutation(self.method.begin_epoch(epoch, rng)), epoch_seed
 
@@ -98,17 +116,9 @@ class Trainer:
                 f"the loss or a weight is not finite in epoch {epoch + 1}; try a lower learning_rate"
             )
         record = {"epoch": epoch + 1, "loss": total.item() / steps, "learning_rate": learning_rate(self.config, epoch)}
-        if self.task.holdout is not None:
-            holdout = self.task.mismatched(self.task.holdout)
-            return (
-                record
-                | {
-                    "holdout": measure(
-                        self.network, holdout, self.task.class_parts, self.config.batch_size, self.device
-                    )
-                }
-                | self.method.report()
-            )
+        if self.holdout is not None:
+            scores = measure(self.network, self.holdout, self.task.class_parts, self.config.batch_size, self.device)
+            return record | {"holdout": scores} | self.method.report()
         return record | self.method.report()
 
     def result(self) -> dict[str, dict[str, Tensor]]:
@@ -119,6 +129,8 @@ class Trainer:
         return self.result() | {"optimizer": optimizer_tensors(self.optimizer), "method": self.method.state_dict()}
 
     def load_state(self, tensors: dict[str, Tensor]) -> None:
+        if self.replayer is not None:
+            self.replayer.forget()  # the optimizer gets new tensors
         self.model.load_state_dict(in_group(tensors, "model"))
         self.method.pipeline.load_state_dict(in_group(tensors, "pipeline"))
         load_optimizer_tensors(self.optimizer, in_group(tensors, "optimizer"))
