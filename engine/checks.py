@@ -52,3 +52,23 @@ def check_values(name: str, vectors: NDArray[Any], first_cloud: int = 0) -> None
     cause = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:g}, beyond {MAX_COORDINATE:g}"
     place = f"point {point}" + (f" of cloud {cloud[0] + first_cloud}" if cloud else "")
     raise ValueError(f"{name} must be finite, but {'xyz'[axis]} of {place} is {cause}")
+
+
+def check_mixable(name: str, clouds: int) -> None:
+    """Raises ValueError if a batch of so many `clouds` leaves the mixer `name` without a partner."""
+    if clouds == 1:
+        raise ValueError(
+            f"{name} mixes each cloud with another of its batch, but got a lone cloud. "
+            "Call it on a batch, [B, N, 3], of two or more"
+        )
+
+
+def check_class_numbers(target: NDArray[Any], classes: int) -> None:
+    """Raises ValueError unless an integer `target` can become one-hot rows for `classes`, which is 0 if not known."""
+    if classes == 0 or target.ndim != 1:
+        raise ValueError(
+            f"a mixer cannot mix a target of {target.dtype} {list(target.shape)}: pass float [B, C] rows, such as "
+            "one-hot ones, or pass class numbers [B] and give the mixer its option `classes`"
+        )
+    if (wrong := target[(target < 0) | (target >= classes)]).size:
+        raise ValueError(f"target must be from 0 to {classes - 1} for a mixer with classes={classes}, got {wrong[0]}")

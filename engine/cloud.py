@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .primitives import either, joined, padded, take
+from .primitives import either, joined, padded, soft_targets, take
 
 
 class Cloud(NamedTuple):
@@ -17,8 +17,8 @@ class Cloud(NamedTuple):
         normals: float [B, N, 3]. They follow the Jacobian of every map, and come out of it with unit length.
         features: [B, N] or [B, N, C] of any type. They follow their points; a new point gets zeros.
         labels: integer [B, N]. They follow their points; a new point gets -1.
-        target: one value or row for each cloud, [B] or [B, C].
-        index: int64 [B, N], each point's row in the input; -1 for a new point.
+        target: one value or row for each cloud, [B] or [B, C]. A mixer gives float [B, C].
+        index: int64 [B, N], each point's row in the input; -1 for a new point, or one from another cloud.
     """
 
     points: Tensor
@@ -73,6 +73,13 @@ def _select(condition: Tensor, chosen: Tensor | None, other: Tensor | None) -> T
     return chosen if chosen is other else either(condition, chosen, other)
 
 
+def _as_soft_as(target: Tensor | None, other: Tensor | None) -> Tensor | None:
+    """`target` as rows of class shares, if it holds class numbers where a mixer has made such rows of `other`."""
+    if target is None or other is None or target.ndim >= other.ndim:
+        return target
+    return soft_targets(target, other.shape[1], other)
+
+
 def selected(condition: Tensor, chosen: Cloud, other: Cloud) -> Cloud:
     """Each cloud from `chosen` where `condition`, bool [B], holds, and from `other` elsewhere."""
     if chosen.points.shape[1] != other.points.shape[1]:
@@ -82,6 +89,6 @@ def selected(condition: Tensor, chosen: Cloud, other: Cloud) -> Cloud:
         _select(condition, chosen.normals, other.normals),
         _select(condition, chosen.features, other.features),
         _select(condition, chosen.labels, other.labels),
-        _select(condition, chosen.target, other.target),
+        _select(condition, _as_soft_as(chosen.target, other.target), _as_soft_as(other.target, chosen.target)),
         _select(condition, chosen.index, other.index),
     )

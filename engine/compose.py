@@ -30,6 +30,7 @@ class _Container(Operator):
             raise ValueError(f"{wrappers[0]} wraps a whole pipeline: put the other steps inside it, after `tuned`")
         self.up = up or _stated_up(steps)
         self.steps = nn.ModuleList(step.with_up(self.up) for step in steps)
+        self.mixes = any(step.mixes for step in steps)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"steps": tuple(self.steps)}

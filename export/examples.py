@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .signature import Signature
+from .signature import ANY_CLASSES, Signature
 
 
 def example_inputs(signature: Signature, rows: int, count: int, channels: int) -> dict[str, NDArray[Any]]:
@@ -22,4 +22,8 @@ def example_inputs(signature: Signature, rows: int, count: int, channels: int) -
         "labels": rng.integers(0, signature.parts or 50, (rows, count)),
         "target": rng.integers(0, signature.classes or 2, rows),
     }
+    if signature.mixed_classes == ANY_CLASSES:
+        values["target"] = rng.dirichlet(np.ones(channels + 2), rows)
+    elif signature.mixed_classes is not None:
+        values["target"] %= signature.mixed_classes
     return {name: values[name].astype(spec.dtype) for name, spec in signature.inputs.items()}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.checks import check_field_shapes, check_points_shape, check_values
+from ..engine.checks import check_class_numbers, check_field_shapes, check_points_shape, check_values
 from ..engine.options import nearest
 from .signature import Signature
 
@@ -41,6 +41,8 @@ def check_inputs(signature: Signature, inputs: Mapping[str, NDArray[Any]]) -> No
     for name, lowest, limit in (("target", 0, signature.classes), ("labels", -1, signature.parts)):
         if limit is not None and not lowest <= inputs[name].min() <= inputs[name].max() < limit:
             raise ValueError(f"{name} must be from {lowest} to {limit - 1}, the classifier's last class")
+    if signature.mixed_classes is not None and "target" in specs and specs["target"].dtype == "int64":
+        check_class_numbers(inputs["target"], signature.mixed_classes)
     for name in ("points", "normals"):
         if name in inputs:
             check_values(name, inputs[name])

@@ -48,7 +48,7 @@ def _guard_shapes(graph: ir.Graph, signature: Signature) -> None:
     points, *others = graph.inputs
     for value in others:
         # One guard for B, and one for B and N: together they also catch axes that are swapped.
-        for shared in range(1, min(len(signature.inputs[str(value.name)].shape), 2) + 1):
+        for shared in (1, 2) if "N" in signature.inputs[str(value.name)].shape else (1,):
             name = f"{value.name}_must_match_points_on_axis_{shared - 1}"
             leading = ir.node("Shape", [points], {"end": shared}, outputs=[ir.Value(name=f"{name}_leading")])
             rest = ir.node("Shape", [value], {"start": shared}, outputs=[ir.Value(name=f"{name}_rest")])

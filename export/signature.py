@@ -16,10 +16,13 @@ SUFFIXES = (".onnx", ".pt", ".pt2")
 FIELDS = ("normals", "features", "labels", "target", "index")
 """In the order in which a graph takes and gives them. `index` is only an output."""
 
+ANY_CLASSES = -1
+"""The width of soft targets that a graph takes and gives for any number of classes."""
+
 
 class TensorSpec(NamedTuple):
     dtype: str
-    shape: tuple[int | str, ...]  # a name stands for a dynamic axis
+    shape: tuple[int | str, ...]  # a name, or ANY_CLASSES, stands for a dynamic axis
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Signature:
     parts: int | None = None  # and `labels` below this
     footprint: Footprint = field(default_factory=Footprint)
     mixes: bool = False  # whether a cloud's result depends on the others in its batch
+    mixed_classes: int | None = None  # the width of `target_out`, where a mixer makes it soft
 
     def _spec(self, name: str, count: str) -> TensorSpec:
         return {
@@ -49,11 +53,16 @@ class Signature:
 
     @cached_property
     def inputs(self) -> dict[str, TensorSpec]:
-        return {name: self._spec(name, "N") for name in ("points", "seed", *self.fields) if name != "index"}
+        specs = {name: self._spec(name, "N") for name in ("points", "seed", *self.fields) if name != "index"}
+        if "target" in specs and self.mixed_classes == ANY_CLASSES:
+            specs["target"] = self.outputs["target_out"]
+        return specs
 
     @cached_property
     def outputs(self) -> dict[str, TensorSpec]:
         fields = {f"{name}_out": self._spec(name, "N_out") for name in ("points", *self.fields)}
+        if "target" in self.fields and self.mixed_classes is not None:
+            fields["target_out"] = TensorSpec(self.dtype, ("B", self.mixed_classes))
         return fields | {name: TensorSpec(self.dtype, ("B",)) for name in self.extras}
 
     @property

@@ -10,14 +10,15 @@ from torch.export import Dim, ExportedProgram
 
 from .examples import example_inputs
 from .flat import FlatPipeline
-from .signature import METADATA_KEY, Signature
+from .signature import ANY_CLASSES, METADATA_KEY, Signature
 
 
 def capture(flat: FlatPipeline, signature: Signature) -> ExportedProgram:
     """The pipeline's tensor definition as a graph with dynamic B, N and C."""
-    axes = {name: Dim(name, min=signature.min_points if name == "N" else 1) for name in ("B", "N", "C")}
+    names: dict[int | str, str] = {"B": "B", "N": "N", "C": "C", ANY_CLASSES: "K"}
+    axes = {size: Dim(name, min=signature.min_points if name == "N" else 1) for size, name in names.items()}
     shapes = tuple(
-        {position: axes[size] for position, size in enumerate(spec.shape) if isinstance(size, str)}
+        {position: axes[size] for position, size in enumerate(spec.shape) if size in axes}
         for spec in signature.inputs.values()
     )
     inputs = tuple(torch.from_numpy(array) for array in example_inputs(signature, 7, 37, 11).values())
@@ -35,7 +36,12 @@ def write_pt2(flat: FlatPipeline, signature: Signature, path: Path) -> None:
 def _forward_source(signature: Signature) -> str:
     """TorchScript has no `*args`, and checks no shapes by itself, so its `forward` is written out."""
     names = ", ".join(signature.inputs)
-    sizes = {"B": "points.size(0)", "N": "points.size(1)", "C": "features.size(-1)"}
+    sizes = {
+        "B": "points.size(0)",
+        "N": "points.size(1)",
+        "C": "features.size(-1)",
+        str(ANY_CLASSES): "target.size(-1)",
+    }
     lines = [f"def forward(self, {names}):"]
     for name, (dtype, shape) in signature.inputs.items():
         wanted = ", ".join(sizes.get(str(size), str(size)) for size in shape)

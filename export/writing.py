@@ -12,13 +12,14 @@ from pathlib import Path
 from ..engine.augtune import AugTune
 from ..engine.files.atomic import atomic_write
 from ..engine.operator import Operator
+from ..engine.operators.mixers import mixers_in, mixes
 from ..engine.pipeline_file import load, to_document
 from .errors import ExportError
 from .flat import FlatPipeline
 from .measuring import measure
 from .runners import load_graph
 from .runtime import onnxruntime
-from .signature import Signature, graph_suffix, ordered_fields
+from .signature import ANY_CLASSES, Signature, graph_suffix, ordered_fields
 from .torch_formats import write_pt2, write_torchscript
 from .verification import verify
 
@@ -91,8 +92,14 @@ def signature_of(
     classes, parts = operator.label_limits(max(min_points, 64)) if isinstance(operator, AugTune) else (None, None)
     fields = ordered_fields([*fields, *operator.required_fields()])
     document = to_document(operator, strict=False)
-    mixes = any(module.mixes for module in operator.modules() if isinstance(module, Operator))
-    return Signature(document, fields, dtype, operator.extra_names(), min_points, classes, parts, mixes=mixes)
+    signature = Signature(document, fields, dtype, operator.extra_names(), min_points, classes, parts)
+    return replace(signature, mixes=mixes(operator), mixed_classes=_mixed_classes(operator))
+
+
+def _mixed_classes(operator: Operator) -> int | None:
+    """The number of classes, if all the mixers in `operator` state the same one. None if it has no mixer."""
+    stated = {mixer.options()["classes"] or ANY_CLASSES for mixer in mixers_in(operator)}
+    return None if not stated else stated.pop() if len(stated) == 1 else ANY_CLASSES
 
 
 @contextmanager

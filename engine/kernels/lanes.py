@@ -45,6 +45,27 @@ def square_length(_: Any, x: Any, y: Any, z: Any) -> Any:
 
 
 @intrinsic
+def integer_dot(_: Any, a: Any, b: Any) -> Any:
+    """The dot product of two triples of int32, in int32."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        xx, yy, zz = map(builder.mul, *(cgutils.unpack_tuple(builder, triple) for triple in args))
+        return builder.add(builder.add(xx, yy), zz)
+
+    return types.int32(a, b), emit
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """How many zero bits lie below the lowest one of an integer other than 0."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return word(word), emit
+
+
+@intrinsic
 def _stack_space(_: Any, model: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_data_type(model), SCRATCH)

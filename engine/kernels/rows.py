@@ -22,14 +22,17 @@ def _take(first: int, last: int, field: Array, index: Array, out: Array) -> None
                     out[row, i, column] = field[row, at, column]
 
 
+def as_words(field: Array) -> Array:
+    """A per-point field as unsigned [B, N, C], so that one compiled loop serves every type of a size."""
+    return field.reshape(*field.shape[:2], -1).view(f"u{min(field.itemsize, 8)}")
+
+
 def take(field: Array, index: Array) -> Array:
-    rows, count, *rest = field.shape
+    rows, _, *rest = field.shape
     index = fitted(index, (rows, index.shape[1]), np.int64)
     out = np.empty((*index.shape, *rest), field.dtype)
     if out.size:
-        word = f"u{min(field.itemsize, 8)}"  # one compiled loop serves every type of a size
-        source, target = field.reshape(rows, count, -1).view(word), out.reshape(*index.shape, -1).view(word)
-        over_rows(_take, rows, out[0].size, source, index, target)
+        over_rows(_take, rows, out[0].size, as_words(field), index, as_words(out))
     return out
 
 
@@ -42,22 +45,28 @@ def _count_up_to(scores: Array, limit: np.int32) -> int:
 
 
 @kernel()
+def cut_off(scores: Array, count: int) -> tuple[int, int]:
+    """A limit, and a number of ties: the lowest `count` scores are those below it, and so many that equal it."""
+    low, high, below = -WORD, WORD - 1, 0
+    while low < high:  # a bisection, in which each count is one vectorised pass
+        middle = (low + high) >> 1
+        reached = _count_up_to(scores, np.int32(middle))
+        if reached > count:
+            high = middle
+        else:
+            low, below = middle + 1, reached
+            if reached == count:
+                break
+    return low, count - below
+
+
+@kernel()
 def _thin(first: int, last: int, scores: Array, share: Array, seeds: Array, stream: int, out: Array) -> None:
     count = scores.shape[1]
     for row in range(first, last):
         values, index = scores[row], out[row]
         kept = min(max(int(np.rint(share[row, 0] * count)), 1), count)
-        low, high, below = -WORD, WORD - 1, 0
-        while low < high:  # bisects for the highest kept score; each count is one vectorised pass
-            middle = (low + high) >> 1
-            reached = _count_up_to(values, np.int32(middle))
-            if reached > kept:
-                high = middle
-            else:
-                low, below = middle + 1, reached
-                if reached == kept:
-                    break
-        ties, filled = kept - below, 0
+        (low, ties), filled = cut_off(values, kept), 0
         for i in range(count):
             index[np.uint64(filled)] = i
             tie = (values[i] == low) & (ties > 0)

@@ -22,6 +22,9 @@ from .draws import (
 from .farthest import farthest_points
 from .glue import beside, either, joined, padded
 from .grid import distances, heights
+from .masks import mark_ball, mark_lowest, marked_rows, marked_share, splice, tally
+from .matching import matching, matching_plan
+from .mixing import beta, beta_table, interpolated, other_rows, soft_targets
 from .neighbours import neighbours, within
 from .rows import take, thin
 from .sphere import unit_sphere
@@ -29,6 +32,8 @@ from .waves import waves
 
 __all__ = [
     "beside",
+    "beta",
+    "beta_table",
     "between",
     "bits",
     "blend",
@@ -40,18 +45,29 @@ __all__ = [
     "farthest_points",
     "heights",
     "integers",
+    "interpolated",
     "joined",
     "linear",
     "linear_normals",
+    "mark_ball",
+    "mark_lowest",
+    "marked_rows",
+    "marked_share",
+    "matching",
+    "matching_plan",
     "neighbours",
     "normal",
     "normal_between",
+    "other_rows",
     "padded",
     "permutation",
     "rotation",
     "scale_shift",
+    "soft_targets",
+    "splice",
     "split",
     "take",
+    "tally",
     "thin",
     "uniform",
     "unit_sphere",

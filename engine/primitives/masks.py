@@ -1,0 +1,59 @@
+"""Marking some of a cloud's points, and acting on the marked ones. Marks are bool [B, N]."""
+
+import torch
+from torch import Tensor
+
+from .. import constants
+from ..kernels import masks as kernels
+from .dispatch import primitive
+from .grid import snap_with_scale, square_distance
+from .rows import take
+
+
+@primitive(kernels.mark_lowest, differentiable=False)
+def mark_lowest(scores: Tensor, count: Tensor) -> Tensor:
+    """Marks the points with the lowest int32 `scores`: `count`, [B], of them, rounded. Ties go to the lowest index."""
+    size = scores.size(1)
+    rows = torch.arange(size, device=scores.device).expand(scores.size(0), -1)
+    order = (scores.long() * constants.WORD + rows).sort(1)[1]
+    return order.scatter(1, order, rows).double() < count.detach().double().round().unsqueeze(1)
+
+
+@primitive(kernels.mark_ball, differentiable=False)
+def mark_ball(points: Tensor, centre: Tensor, radius: Tensor) -> Tensor:
+    """Marks the points within `radius`, [B], of the point `centre`, [B, 1], as measured on the integer grid."""
+    cells, scale = snap_with_scale(points)
+    x, y, z = cells.unbind(1)
+    reach = scale[:, 0].double() * radius.detach().double().unsqueeze(1)
+    return square_distance(x, y, z, centre).double() <= reach * reach
+
+
+@primitive(kernels.tally)
+def tally(marks: Tensor) -> Tensor:
+    """int64 [B, N]: how many points are marked, up to and including each."""
+    return marks.long().cumsum(1)
+
+
+@primitive(kernels.marked_share)
+def marked_share(marks: Tensor) -> Tensor:
+    """float64 [B]: the share of the points that are marked."""
+    return marks.double().sum(1) / marks.size(1)
+
+
+@primitive(kernels.marked_rows)
+def marked_rows(marks: Tensor, places: Tensor) -> Tensor:
+    """int64 [B, K]: the rows at `places`, [B, K], in the list of marked points, which begins again if it runs out.
+
+    Where nothing is marked, they are 0.
+    """
+    flags = marks.long()
+    listed = (torch.arange(marks.size(1), device=marks.device) - flags * constants.WORD).sort(1)[1]
+    return listed.gather(1, places.long() % flags.sum(1, keepdim=True).clamp(min=1))
+
+
+@primitive(kernels.splice)
+def splice(field: Tensor, donor: Tensor, index: Tensor, marks: Tensor) -> Tensor:
+    """A per-point `field` in which each marked point has the value of row `index`, [B, N], of `donor`."""
+    for _ in range(field.dim() - 2):
+        marks = marks.unsqueeze(-1)
+    return torch.where(marks, take(donor, index), field)
