@@ -83,6 +83,8 @@ def _open_torch(path: Path, suffix: str, device: str) -> Graph:
     import torch
     from torch.export.passes import move_to_device_pass
 
+    from .streams import streams_on
+
     check_torch_device(device)
     extra = {METADATA_KEY: ""}
     with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # TorchScript's deprecation
@@ -93,11 +95,18 @@ def _open_torch(path: Path, suffix: str, device: str) -> Graph:
             program = program if device == "cpu" else move_to_device_pass(program, device)
             platform, module = "pytorch_export", program.module()
 
-    def execute(inputs: Arrays) -> list[NDArray[Any]]:
-        tensors = [torch.from_numpy(np.require(array, requirements="W")).to(device) for array in inputs.values()]
+    signature = Signature.from_json(extra[METADATA_KEY], path)
+
+    def compute(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         # TorchScript's fuser would compile anew for each shape, and round differently from one call to the next.
         with torch.no_grad(), torch.jit.optimized_execution(False):
-            result = module(*tensors)
-        return [tensor.numpy(force=True) for tensor in (result if isinstance(result, tuple) else (result,))]
+            result = module(*tensors.values())
+        return dict(zip(signature.outputs, result if isinstance(result, tuple) else (result,), strict=True))
 
-    return Graph(Signature.from_json(extra[METADATA_KEY], path), platform, execute)
+    def execute(inputs: Arrays) -> list[NDArray[Any]]:
+        if device != "cpu":
+            return list(streams_on(device).run(compute, inputs).values())
+        tensors = {name: torch.from_numpy(np.require(array, requirements="W")) for name, array in inputs.items()}
+        return [tensor.numpy(force=True) for tensor in compute(tensors).values()]
+
+    return Graph(signature, platform, execute)

@@ -1,13 +1,16 @@
 """The only place that imports onnxruntime, and opens and runs its sessions."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from .devices import DeviceError, gpu_number
+from .driver import Gpu
+from .staging import Staging
 
 _CUDA = "CUDAExecutionProvider"
 
@@ -60,19 +63,44 @@ def run_session(session: Any, inputs: Mapping[str, NDArray[Any]], device: str, *
         options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arena)
     if number is None:
         return session.run(None, inputs, options)
-    return run_bound(session, inputs, "cuda", number, options)
+    gpu, staging = _gpu(number)
+    with gpu.current():
+        return run_bound(session, inputs, ("cuda", number), staging, gpu.download, options)
 
 
 def run_bound(
-    session: Any, inputs: Mapping[str, NDArray[Any]], kind: str, number: int, options: Any = None
+    session: Any,
+    inputs: Mapping[str, NDArray[Any]],
+    device: tuple[str, int],
+    staging: Staging,
+    download: Callable[[int, NDArray[Any]], None],
+    options: Any = None,
 ) -> list[NDArray[Any]]:
-    """All outputs, through an IOBinding: each tensor crosses to or from the device once."""
+    """All outputs, through an IOBinding: each tensor crosses to or from the device once, by way of `staging`.
+
+    Binding an input copies it, and a run has a stream to itself, which it waits for. The binding's `synchronize`
+    methods are therefore not needed, and would wait for the runs of all other threads too.
+    """
     binding = session.io_binding()
     for name, array in inputs.items():
-        binding.bind_cpu_input(name, array)
+        binding.bind_cpu_input(name, staging.copy(array))
     for output in session.get_outputs():
-        binding.bind_output(output.name, kind, number)
-    binding.synchronize_inputs()
+        binding.bind_output(output.name, *device)
     session.run_with_iobinding(binding, options)
-    binding.synchronize_outputs()
-    return binding.copy_outputs_to_cpu()
+    outputs = []
+    for value in binding.get_outputs():
+        outputs.append(staging.empty(value.shape(), _dtype(value.data_type())))
+        download(value.data_ptr(), outputs[-1])
+    return outputs
+
+
+def _dtype(onnx_type: str) -> str:
+    name = onnx_type.removeprefix("tensor(").removesuffix(")")
+    return "float32" if name == "float" else name  # NumPy knows the others by the same names
+
+
+@cache
+def _gpu(number: int) -> tuple[Gpu, Staging]:
+    """What all of a GPU's sessions share."""
+    gpu = Gpu(number)
+    return gpu, Staging(gpu.pin)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from ..engine.augtune import AugTune
 from ..engine.operator import Operator
 from ..engine.pipeline_file import load
@@ -16,6 +14,7 @@ from ..export.eager import run_eager
 from ..export.inputs import Arrays, check_inputs
 from ..export.measuring import estimate_fused, measure
 from ..export.signature import FIELDS, Signature, ordered_fields
+from ..export.streams import streams_on
 from ..export.writing import signature_of
 from .models import Instance
 from .settings import Loader
@@ -54,6 +53,4 @@ def _run(pipeline: Operator, device: str, signature: Signature, inputs: Arrays) 
         check_inputs(signature, inputs)
     if device == "cpu":
         return run_eager(pipeline, signature, inputs)
-    tensors = {name: torch.tensor(array, device=device) for name, array in inputs.items()}
-    outputs = run_eager(pipeline, signature, tensors)  # type: ignore[arg-type]
-    return {name: torch.as_tensor(tensor).numpy(force=True) for name, tensor in outputs.items()}
+    return streams_on(device).run(partial(run_eager, pipeline, signature), inputs)  # type: ignore[arg-type]

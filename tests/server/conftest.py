@@ -7,7 +7,7 @@ import pytest
 import pointmorph as pm
 from tests.processes import run
 from tests.server.harness import PRESET, eventually, raw_infer, read_reply, served
-from tests.server.operators import HOLD, Gate, Mixer, Pairs
+from tests.server.operators import HOLD, Gate, Hungry, Mixer, Pairs
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -46,6 +46,7 @@ def server(repository):
 def gate_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gate")
     pm.save(pm.Compose(Gate(str(folder))), folder / "gate.yaml")
+    pm.save(pm.Compose(Hungry()), folder / "hungry.yaml")
     pm.save(pm.Compose(Mixer()), folder / "mixer.yaml")
     pm.save(pm.Compose(Pairs()), folder / "pairs.yaml")
     pm.save(pm.Compose(pm.RandomSample(100_000)), folder / "dense.yaml")

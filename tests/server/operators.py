@@ -8,6 +8,7 @@ import torch
 import pointmorph as pm
 
 HOLD, BREAK = 4242.0, 1313.0
+ROOM = 20_000
 
 
 class Gate(pm.Operator):
@@ -28,6 +29,15 @@ class Gate(pm.Operator):
             Path(self.folder, "entered").touch()
             while Path(self.folder, "closed").exists():
                 time.sleep(0.005)
+        return pm.moved(cloud, cloud.points + 1, cloud.normals)
+
+
+class Hungry(pm.Operator):
+    """Adds 1. For a batch of more than ROOM points it asks torch for more memory than any machine has."""
+
+    def augment(self, cloud, seeds):
+        if cloud.points[:, :, 0].numel() > ROOM:
+            torch.empty(2**60, dtype=torch.uint8, device=cloud.points.device)
         return pm.moved(cloud, cloud.points + 1, cloud.normals)
 
 

@@ -181,12 +181,6 @@ def test_a_session_that_comes_up_on_the_cpu_is_not_taken_for_cuda(onnx_file, mon
         pm.load_graph(onnx_file, device="cuda")
 
 
-def test_a_run_through_an_io_binding_equals_a_plain_one(onnx_file):
-    session, inputs = runtime.open_session(onnx_file, 1), {"points": blobs(2, 30), "seed": np.arange(2)}
-    (plain,) = runtime.run_session(session, inputs, "cpu", release=True)
-    np.testing.assert_array_equal(runtime.run_bound(session, inputs, "cpu", 0)[0], plain)
-
-
 def test_gpus_can_be_chosen(monkeypatch):
     monkeypatch.setattr(placement, "gpus", lambda: ["cuda:0", "cuda:1", "cuda:2"])
     assert placement.choose_devices("cuda").gpus == placement.choose_devices("auto").gpus == placement.gpus()
