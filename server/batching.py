@@ -6,6 +6,7 @@ at once, and batches grow with the load. All bookkeeping happens on the event lo
 
 import asyncio
 import itertools
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
@@ -15,8 +16,10 @@ from functools import partial
 
 import numpy as np
 
+from ..export.devices import is_out_of_memory, release_cached_memory
 from ..export.inputs import Arrays, check_inputs
 from .admission import Cost
+from .logs import log
 from .models import Model
 from .replies import Refusal, as_refusal, gone
 from .statistics import Statistics
@@ -48,6 +51,14 @@ class Job:
     @property
     def alone(self) -> bool:
         return not self.model.mergeable or self.cost.clouds_at_once < self.clouds
+
+
+class _OutOfMemory(Refusal):
+    """A job's outcome once it has been tried in every way. A 503, as another program may yet free some memory."""
+
+    def __init__(self, job: Job, device: str) -> None:
+        size = f"{job.cost.clouds_at_once:,} × {job.inputs['points'].shape[1]:,} points"
+        super().__init__(503, f"{device} ran out of memory for {size}, even alone; send fewer points")
 
 
 @dataclass(slots=True)
@@ -159,14 +170,33 @@ class Batcher:
         self._account(model, device, memory, -1)
         if ran.cancelled():
             return
+        ended = [
+            (job, outcome)
+            for job, outcome in zip(batch, ran.result(), strict=True)
+            if not (isinstance(outcome, _OutOfMemory) and self._requeue(job))
+        ]
         self._dispatch()
-        served = [job for job, result in zip(batch, ran.result(), strict=True) if _settle(job, result)]
+        served = [job for job, outcome in ended if _settle(job, outcome)]
         if served:
             clouds = sum(job.clouds for job in served)
             points = clouds * served[0].inputs["points"].shape[1]
             queue_ns = sum(start_ns - job.queued_ns for job in served)
             tally = self._statistics.tallies[model.name, model.version]
             tally.count_batch(len(served), clouds, points, queue_ns, compute_ns)
+
+    def _requeue(self, job: Job) -> bool:
+        """Gives a job that ran out of memory a better chance, if there is one.
+
+        Another batch may have been to blame, so it first gets a device to itself, and then half its clouds at a time.
+        """
+        if job.cost.memory < self._memory:
+            job.cost = job.cost._replace(memory=self._memory)
+        elif job.model.divisible and job.cost.clouds_at_once > 1:
+            job.cost = job.cost._replace(clouds_at_once=(job.cost.clouds_at_once + 1) // 2)
+        else:
+            return False
+        self._queues.setdefault((job.model, job.cost.layout), deque()).appendleft(job)
+        return True
 
 
 def _settle(job: Job, outcome: Outcome) -> bool:
@@ -181,8 +211,14 @@ def _compute(batch: list[Job], device: str) -> list[Outcome]:
     try:
         return [*_run(batch, device)]
     except Exception as error:  # whatever it is, it belongs to a request
-        if len(batch) == 1:
+        if is_out_of_memory(error):
+            facts = {"model": batch[0].model.name, "device": device, "requests": len(batch), "reason": str(error)}
+            log("out of memory", logging.WARNING, **facts)
+        elif len(batch) == 1:
             return [as_refusal(error)]
+    if len(batch) == 1:
+        release_cached_memory()  # not before the error has gone, whose traceback holds the batch's tensors
+        return [_OutOfMemory(batch[0], device)]
     return [_compute([job], device)[0] for job in batch]
 
 

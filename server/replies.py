@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
+from ..export.devices import is_out_of_memory
 from .logs import log
 
 Headers = list[tuple[bytes, bytes]]
@@ -55,7 +56,7 @@ def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, ValueError | OverflowError):
         return Refusal(400, str(error))
     log("request failed", logging.ERROR, error)
-    if isinstance(error, MemoryError) or "out of memory" in str(error):
+    if is_out_of_memory(error):
         return Refusal(503, "the server ran out of memory")
     return Refusal(500, f"the request failed with {type(error).__name__}; the server's log has the details")
 

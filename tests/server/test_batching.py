@@ -17,7 +17,7 @@ from pointmorph.server.placement import choose_devices
 from pointmorph.server.statistics import Statistics
 from tests.clouds import blobs
 from tests.server.harness import eventually, first_output, raw_infer, read_reply, served
-from tests.server.operators import BREAK, DeclaredMixer, Mixer
+from tests.server.operators import BREAK, ROOM, DeclaredMixer, Mixer
 
 
 @pytest.fixture
@@ -67,6 +67,25 @@ def test_a_bad_request_fails_alone(tight, gathered):
     assert nan.status == 400 and b"x of point 4 of cloud 1 is NaN" in nan.content
     assert broken.status == 500 and b"secret" not in broken.content
     assert "a secret detail" in tight.events("request failed")[-1]["traceback"]
+
+
+def test_requests_that_run_out_of_memory_together_succeed_apart(tight, gathered):
+    clouds = [blobs(1, ROOM // 2, seed) for seed in range(3)]
+    for points, reply in zip(clouds, gathered(tight, [raw_infer("hungry", points=p) for p in clouds]), strict=True):
+        np.testing.assert_array_equal(first_output(reply), points + 1)
+    assert tight.events("out of memory")[-1]["requests"] == 3
+
+
+def test_only_the_request_that_cannot_fit_fails(tight, gathered):
+    small, many, huge = blobs(1, ROOM // 2), blobs(5, ROOM // 2), blobs(2, ROOM + 1)
+    replies = gathered(tight, [raw_infer("hungry", points=points) for points in (small, many, huge, small)])
+    refused = replies.pop(2)
+    assert refused.status == 503 and "cpu ran out of memory for 1 × 20,001 points" in refused.content.decode()
+    for points, reply in zip((small, many, small), replies, strict=True):
+        np.testing.assert_array_equal(first_output(reply), points + 1)
+    with pm.Client(tight.url, "hungry") as client:
+        np.testing.assert_array_equal(client(small), small + 1)
+    assert tight.metric("queued_requests") == 0
 
 
 def test_a_model_that_mixes_clouds_is_never_merged(tight, gathered):
@@ -145,6 +164,49 @@ def test_a_request_in_parts_stops_once_its_client_has_gone():
         return await Batcher({"cpu": 1}, 1, Statistics()).submit(job)
 
     assert asyncio.run(submit()).status == 499 and len(parts) == 2
+
+
+def test_a_request_that_another_batch_crowded_out_runs_again_alone():
+    both_running, requeued, events = threading.Barrier(2, timeout=60), threading.Event(), []
+
+    def instance(_, inputs):
+        if "crowded" in events:
+            events.append("retried")
+        elif both_running.wait():
+            events.append("crowded")
+            raise MemoryError
+        else:
+            assert requeued.wait(60)
+            events.append("made room")
+        return inputs
+
+    async def submit():
+        batcher, signature = Batcher({"cuda:0": 2}, 2**32, Statistics()), Signature({})
+        model = Model("model", 1, "test", [signature], {"cuda:0": instance}, mergeable=False)
+        cost = Cost(signature, (), 1, 1, 2**30, 0, 0)
+        outcomes = [batcher.submit(Job(model, cost, {"points": blobs(1, 1)}, lambda: False)) for _ in range(2)]
+        await asyncio.to_thread(eventually, lambda: events and batcher.waiting == 1)
+        requeued.set()
+        return await asyncio.gather(*outcomes)
+
+    assert all(isinstance(outcome, dict) for outcome in asyncio.run(submit()))
+    assert events == ["crowded", "made room", "retried"]
+
+
+@pytest.mark.parametrize(("divisible", "tried"), [(True, [5, 5, 3, 2, 1]), (False, [5, 5])])
+def test_clouds_are_halved_for_memory_unless_they_are_mixed(divisible, tried):
+    sizes, signature = [], Signature({})
+
+    def instance(_, inputs):
+        sizes.append(len(inputs["points"]))
+        raise MemoryError
+
+    async def submit():
+        model = Model("model", 1, "test", [signature], {"cpu": instance}, divisible=divisible)
+        job = Job(model, Cost(signature, (), 5, 5, 1, 0, 0), {"points": blobs(5, 1), "seed": np.arange(5)}, bool)
+        return await Batcher({"cpu": 1}, 100, Statistics()).submit(job)
+
+    assert asyncio.run(submit()).status == 503 and sizes == tried
 
 
 def test_every_gpu_gets_work():
