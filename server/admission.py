@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine.options import nearest
 from ..export.inputs import check_inputs
-from ..export.signature import Signature
+from ..export.signature import ANY_CLASSES, Signature
 from .calls import SEED_OUT, Demand
 from .models import Model
 from .replies import check_limit
@@ -69,7 +69,10 @@ def _cost(model: Model, call: Demand, settings: Settings) -> Cost:
         source = inputs.get(name.removesuffix("_out"))
         size = rows * max(np.dtype(spec.dtype).itemsize, 0 if source is None else source.itemsize)
         for axis in spec.shape[1:]:
-            size *= count_out if axis == "N_out" else inputs["features"].shape[2] if axis == "C" else int(axis)
+            if axis in ("C", ANY_CLASSES) and source is not None:  # as wide as it came
+                size *= source.shape[-1]
+            else:
+                size *= count_out if axis == "N_out" else int(axis)
         if call.as_text(name):
             text += size * _TEXT_BYTES_PER_BYTE
         else:

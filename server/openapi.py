@@ -35,7 +35,7 @@ _POINTS = {"anyOf": [_CLOUD, {"type": "array", "items": _CLOUD}], "description":
 _FIELDS = {key: {"description": "One entry for each point."} for key in KEYS} | {
     "points": _POINTS,
     "normals": _POINTS,
-    "target": {"description": "One integer for each cloud."},
+    "target": {"description": "One integer for each cloud; or for a mixer without `classes`, a row of shares."},
     "seed": {"anyOf": [_INTEGER, {"type": "array", "items": _INTEGER}], "description": "Or one for each cloud."},
 }
 _PLAIN_JSON = {"anyOf": [{"type": "object", "properties": _FIELDS, "required": ["points"]}, _POINTS]}

@@ -68,7 +68,10 @@ def _read_object(document: dict[str, Any]) -> Arrays:
     for key in document:
         if key not in KEYS:
             raise ValueError(f"unknown key {key[:64]!r}: {nearest(key[:64], KEYS)}")
-    return {key: from_values(key, values, np.dtype(KEYS[key])) for key, values in document.items()}
+    target = document.get("target")
+    soft = isinstance(target, list) and any(isinstance(row, list) for row in target[:1])  # [B, C], for a mixer
+    types = KEYS | {"target": float} if soft else KEYS
+    return {key: from_values(key, values, np.dtype(types[key])) for key, values in document.items()}
 
 
 def parse_query(query: bytes) -> dict[str, str]:

@@ -1,0 +1,36 @@
+"""Soft targets over HTTP."""
+
+import numpy as np
+import pytest
+
+import pointmorph as pm
+from tests.clouds import blobs
+from tests.server.harness import served
+
+MIXERS = {"any": pm.Compose(pm.PointCutMix()), "five": pm.Compose(pm.PointCutMix(classes=5))}
+
+
+@pytest.fixture(scope="module")
+def mixing(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mixers")
+    for name, pipeline in MIXERS.items():
+        pm.save(pipeline, folder / f"{name}.yaml")
+    with served(folder, "--max-output-mib=1") as server:
+        yield server
+
+
+@pytest.mark.parametrize(("name", "target"), [("any", np.eye(4)[:3] * 0.6 + 0.1), ("five", np.arange(3))])
+def test_both_routes_give_pythons_soft_targets(mixing, name, target):
+    cloud = pm.Cloud(blobs(3, 32).astype(np.float64), target=target)
+    expected = MIXERS[name](cloud, 7).target
+    with pm.Client(mixing.url, name) as client:
+        np.testing.assert_array_equal(client(cloud, 7).target, expected, strict=True)
+    reply = mixing.http.post(
+        f"/augment/{name}?seed=7", json={"points": cloud.points.tolist(), "target": target.tolist()}
+    )
+    np.testing.assert_array_equal(np.array(reply.json()["target"], expected.dtype), expected)
+
+
+def test_soft_targets_count_towards_the_size_of_a_reply(mixing):
+    with pm.Client(mixing.url, "any") as client, pytest.raises(ValueError, match="--max-output-mib"):
+        client(pm.Cloud(blobs(2, 8), target=np.eye(2, 2**18, dtype=np.float32)))
