@@ -6,12 +6,23 @@ import inspect
 import types
 import typing
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from .checks import MAX_POINTS
+
+
+@dataclass(frozen=True)
+class Learnable:
+    """Marks, in `Annotated`, an option whose numbers training may widen or narrow.
+
+    Each number moves towards or away from 0; or if it is a `factor`, from 1.
+    """
+
+    factor: bool = False
 
 
 def ends(span: Any, count: int) -> list[list[float]]:
@@ -37,16 +48,20 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1, le=MAX_POINTS)]
 SmallCount = Annotated[int, Field(ge=1, le=4096)]
+Magnitude = Annotated[NonNegative, Learnable()]
+Length = Annotated[Positive, Learnable()]
 _Pair = tuple[float, float]
 
 Span = Annotated[
     float | _Pair | tuple[float, float, float] | tuple[_Pair, _Pair, _Pair],
     AfterValidator(_ordered),
     Field(description="a number, a (low, high) pair, or three of either, one for each axis"),
+    Learnable(),
 ]
 Factors = Annotated[
     Positive | tuple[Positive, Positive, Positive],
     Field(description="a positive number, or three, one for each axis"),
+    Learnable(factor=True),
 ]
 Share = Annotated[
     Probability | tuple[Probability, Probability],
@@ -77,6 +92,12 @@ def _parameters(init: Callable[..., None]) -> tuple[inspect.Signature, dict[str,
     wrapped: dict[str, Any] = {name: types.GenericAlias(tuple, hint) for name, hint in hints.items()}
     adapters = {name: TypeAdapter(hint, config=_CONFIG) for name, hint in wrapped.items()}
     return inspect.signature(init), hints, adapters
+
+
+def learnable_options(init: Callable[..., None]) -> dict[str, Learnable]:
+    """The options of the constructor `init` that are marked so."""
+    marks = {name: getattr(hint, "__metadata__", ()) for name, hint in _parameters(init)[1].items()}
+    return {name: mark for name, items in marks.items() for mark in items if isinstance(mark, Learnable)}
 
 
 def _explain(error: ValidationError, hint: Any, value: object) -> str:

@@ -62,6 +62,18 @@ class AdaPCConfig(_Section):
         return self
 
 
+class LearnedConfig(_Section):
+    split: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    search: Positive = 1
+    every: Count = 3
+    reach: Positive = 0.7
+
+
+class PointAugmentConfig(_Section):
+    width: Annotated[int, Field(ge=16, le=8192)] = 1024
+    learning_rate: Positive = 1e-3
+
+
 class Config(_Section):
     """docs/training.md describes each setting."""
 
@@ -78,10 +90,12 @@ class Config(_Section):
     mismatch: Mismatch = Mismatch()
 
     model: Literal["pointnet", "pointnet-small", "pointnet++", "dgcnn", "custom"] = "pointnet"
-    method: Literal["none", "fixed", "augtune", "adapc"] = "fixed"
+    method: Literal["none", "fixed", "augtune", "adapc", "learned", "pointaugment"] = "fixed"
     pipeline: Location | dict[str, Any] | None = None
     augtune: AugTuneConfig = AugTuneConfig()
     adapc: AdaPCConfig = AdaPCConfig()
+    learned: LearnedConfig = LearnedConfig()
+    pointaugment: PointAugmentConfig = PointAugmentConfig()
 
     epochs: Count = 100
     batch_size: Annotated[int, Field(ge=2)] = 24
@@ -100,7 +114,7 @@ class Config(_Section):
 
     @property
     def search_epochs(self) -> int:
-        return max(1, round(self.adapc.search * self.epochs))
+        return max(1, round((self.learned if self.method == "learned" else self.adapc).search * self.epochs))
 
     @property
     def segmentation(self) -> bool:
@@ -109,7 +123,7 @@ class Config(_Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.pipeline is not None and self.method in ("none", "adapc"):
-            raise ValueError(f"method: {self.method} takes no pipeline; use fixed or augtune, or leave it out")
+            raise ValueError(f"method: {self.method} takes no pipeline; use another method, or leave it out")
         return self
 
 

@@ -19,16 +19,13 @@ from torch import Tensor, nn
 
 from ..engine.calling import seeds_for
 from ..engine.cloud import Cloud
-from ..engine.modes import evaluating
 from ..engine.operators.augmentors import GaussianAugmentor
 from ..engine.primitives import split
-from .bilevel import Weights, gradient, length, mean_gradient, stepped
+from .agreement import Agreement
+from .bilevel import Weights, gradient
 from .distributed import average
-from .objective import Network, cloud_losses
 
 _DRAWS = 4  # for each of half the batch's clouds
-_MEMORY = 0.95
-_EPSILON = 0.03
 _NARROWING = 0.03  # a steady pull on each spread, so that one which nothing supports does not drift wide
 _LOG_SPREADS = math.log(0.03), math.log(1.5)  # wider angles wrap round, and leave no signal
 
@@ -60,22 +57,9 @@ class GradientMatching:
     ) -> None:
         if not isinstance(augmentor, GaussianAugmentor):
             raise TypeError(f"GradientMatching learns a GaussianAugmentor; for {type(augmentor).__name__} use Bilevel")
-        self.network, self.augmentor = Network(model), augmentor
+        self.agreement, self.augmentor = Agreement(model), augmentor
         self.learning_rate, self.regularizer = learning_rate, regularizer
         self.pace = 1.0  # scales the mean's steps; lowering it towards the end of a search settles the mean
-        self.gap = {name: torch.zeros_like(weight) for name, weight in self.network.weights().items()}
-        self.power = {name: torch.zeros_like(gap) for name, gap in self.gap.items()}
-
-    def _direction(self, train: Cloud, validation: Cloud) -> Weights:
-        """The running gap between the two batches' gradients, over its running size."""
-        weights = self.network.weights()
-        losses = [cloud_losses(self.network(cloud).logits, cloud).mean() for cloud in (validation, train)]
-        direction = {}
-        for name, slope in mean_gradient(losses[0] - losses[1], weights).items():
-            self.gap[name].lerp_(slope, 1 - _MEMORY)
-            self.power[name].lerp_(slope.square(), 0.005)
-            direction[name] = self.gap[name] / (self.power[name].sqrt() + 1e-6)
-        return direction
 
     def step(self, train: Cloud, validation: Cloud, seed: Any = None) -> None:
         """Updates the augmentor from two batches, each a `Cloud(points, target=classes)`."""
@@ -85,15 +69,7 @@ class GradientMatching:
         with torch.no_grad():
             augmented = augmentor(train, seeds[0])
             trials = augmentor(_rows(train, torch.arange(count).repeat(_DRAWS)), trial_seeds)
-        with evaluating(self.network):
-            direction = self._direction(augmented, validation)
-            with torch.no_grad():
-                size, weights = _EPSILON / length(direction), self.network.weights()
-                ahead, behind = (
-                    cloud_losses(self.network.at(stepped(weights, direction, step))(trials).logits, trials)
-                    for step in (size, -size)
-                )
-        self._follow((ahead - behind).view(_DRAWS, count), trial_seeds)
+        self._follow(self.agreement(augmented, validation, trials).view(_DRAWS, count), trial_seeds)
 
     def _follow(self, agreement: Tensor, seeds: Tensor) -> None:
         """Moves towards the draws that agree better than their cloud's other draws."""
@@ -114,12 +90,7 @@ class GradientMatching:
             log_std.add_(rate * sums[1] - self.learning_rate * _NARROWING).clamp_(*_LOG_SPREADS)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {
-            f"{kind}.{name}": t
-            for kind, tensors in (("gap", self.gap), ("power", self.power))
-            for name, t in tensors.items()
-        }
+        return self.agreement.state_dict()
 
     def load_state_dict(self, tensors: Weights) -> None:
-        for name, tensor in self.state_dict().items():
-            tensor.copy_(tensors[name])
+        self.agreement.load_state_dict(tensors)

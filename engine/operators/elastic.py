@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..cloud import Cloud, moved
 from ..operator import Blendable
-from ..options import NonNegative, Positive, Probability, SmallCount
+from ..options import Length, Magnitude, Probability, SmallCount
 from ..primitives import directions, uniform, waves
 
 
@@ -27,7 +27,7 @@ class Elastic(Blendable, arrays=True):
     """
 
     def __init__(
-        self, magnitude: NonNegative = 0.03, wavelength: Positive = 1.0, *, waves: SmallCount = 12, p: Probability = 1.0
+        self, magnitude: Magnitude = 0.03, wavelength: Length = 1.0, *, waves: SmallCount = 12, p: Probability = 1.0
     ) -> None:
         super().__init__(p=p)
         self.waves = waves

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..cloud import Cloud, moved
 from ..operator import Blendable
-from ..options import Factors, NonNegative, Probability, Span, ends
+from ..options import Factors, Magnitude, Probability, Span, ends
 from ..primitives import beside, between, choice, choice_table, linear, linear_normals, scale_shift
 
 
@@ -96,7 +96,7 @@ class Shear(Blendable, arrays=True):
 
     bounds: Tensor
 
-    def __init__(self, amount: NonNegative = 0.2, *, p: Probability = 1.0) -> None:
+    def __init__(self, amount: Magnitude = 0.2, *, p: Probability = 1.0) -> None:
         super().__init__(p=p)
         self.register_constant("bounds", np.where(np.eye(3), 1.0, [[[-amount]], [[amount]]]))
 

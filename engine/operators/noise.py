@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..cloud import Cloud, extended, moved
 from ..operator import Blendable, Operator
-from ..options import Count, NonNegative, Positive, Probability
+from ..options import Count, Magnitude, NonNegative, Positive, Probability
 from ..primitives import directions, normal, scale_shift, uniform, unit_sphere
 
 
@@ -22,7 +22,7 @@ class Jitter(Blendable, arrays=True):
 
     spread: Tensor
 
-    def __init__(self, std: NonNegative = 0.01, *, clip: NonNegative | None = None, p: Probability = 1.0) -> None:
+    def __init__(self, std: Magnitude = 0.01, *, clip: NonNegative | None = None, p: Probability = 1.0) -> None:
         super().__init__(p=p)
         self.register_constant("spread", [std, 1e30 if clip is None else clip])
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..cloud import Cloud, moved
 from ..operator import Blendable
-from ..options import NonNegative, Probability, SmallCount
+from ..options import Learnable, Magnitude, Probability, SmallCount
 from ..primitives import between, blend, choice, choice_table, farthest_points, integers, permutation, rotation
 from .rotate import turn_obstacle
 
@@ -75,10 +75,10 @@ class PointWOLF(Blendable, arrays=True):
         self,
         *,
         anchors: SmallCount = 4,
-        bandwidth: Annotated[float, Field(ge=1e-4, le=1e4)] = 0.5,
-        degrees: NonNegative = 10.0,
-        scale: Annotated[float, Field(ge=1)] = 3.0,
-        shift: NonNegative = 0.25,
+        bandwidth: Annotated[float, Field(ge=1e-4, le=1e4), Learnable()] = 0.5,
+        degrees: Magnitude = 10.0,
+        scale: Annotated[float, Field(ge=1), Learnable(factor=True)] = 3.0,
+        shift: Magnitude = 0.25,
         anchor_sampling: Literal["fps", "random"] = "fps",
         projection: Literal["shared", "per_anchor", "none"] = "shared",
         projection_p: Probability = 0.5,

@@ -1,14 +1,14 @@
 """Rotations about the origin."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from ..cloud import Cloud
 from ..operator import Operator
-from ..options import Positive, Probability, Span, ends
+from ..options import Learnable, Positive, Probability, Span, ends
 from ..primitives import beside, between, joined, normal_between, rotation
 from .linear import mapped
 
@@ -48,7 +48,7 @@ class Rotate(Operator, arrays=True):
         degrees: Span = 180.0,
         *,
         axis: Literal["up", "x", "y", "z", "euler", "uniform"] = "up",
-        std_degrees: Positive | None = None,
+        std_degrees: Annotated[Positive | None, Learnable()] = None,
         p: Probability = 1.0,
     ) -> None:
         super().__init__(p=p)

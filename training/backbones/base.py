@@ -67,6 +67,16 @@ def pooled(values: Tensor, axis: int) -> Tensor:
     return values.max(axis)[0] if values.requires_grad else values.amax(axis)
 
 
+def pooled_linear(linear: nn.Linear, values: Tensor) -> Tensor:
+    """`pooled(linear(values), 1)`, whose backward pass visits only the point that wins each channel."""
+    with torch.no_grad():
+        image = (values @ linear.weight.t()).unsqueeze(1).permute(0, 3, 1, 2)  # channels last, which pools fastest
+        winners = nn.functional.max_pool2d(image, (1, values.size(1)), return_indices=True)[1].flatten(1)
+        winners += torch.arange(len(values), device=values.device).unsqueeze(1) * values.size(1)
+    rows = values.flatten(0, 1).index_select(0, winners.flatten()).unflatten(0, winners.shape)
+    return (rows * linear.weight).sum(2) + linear.bias
+
+
 def one_hot(category: Tensor | None, count: int, model: Tensor) -> Tensor:
     if category is None:
         raise ValueError("a segmenter needs each cloud's class as its second argument")

@@ -1,11 +1,12 @@
 """PointNet (Qi et al., CVPR 2017), and a small one for CPUs."""
 
 import itertools
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from .base import Aligner, Backbone, JoinLayer, Prediction, head, layers, one_hot, pooled
+from .base import Aligner, Backbone, JoinLayer, Prediction, head, layers, one_hot, pooled, pooled_linear
 
 
 class _TNet(nn.Module):
@@ -60,6 +61,11 @@ class PointNetSegmenter(Backbone):
         return Prediction(self.head(self.join(torch.cat(levels, 2), shared)), features, _orthogonality(matrix))
 
 
+@torch.jit.unused
+def _exporting() -> bool:
+    return torch.compiler.is_exporting()
+
+
 def _plain(*sizes: int) -> nn.Sequential:
     """Linear maps with rectifiers between them. With no BatchNorm, they need He's initialisation."""
     linears = [nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
@@ -75,8 +81,19 @@ class SmallPointNet(Backbone):
         super().__init__()
         self.points, self.head = _plain(3, 32, 64, 128), _plain(128, 128, classes)
 
+    @torch.jit.unused
+    def _pool_for_training(self, points: Tensor) -> Tensor:
+        *hidden, last = self.points
+        values = points.flatten(0, 1)  # a rectifier that works in place on a view would copy it
+        for layer in hidden:
+            values = layer(values)
+        return pooled_linear(cast(nn.Linear, last), values.unflatten(0, points.shape[:2]))
+
     def predict(self, points: Tensor, category: Tensor | None) -> Prediction:
-        features = pooled(self.points(points), 1).relu()
+        if not torch.jit.is_scripting() and torch.is_grad_enabled() and not _exporting():
+            features = self._pool_for_training(points).relu()
+        else:
+            features = pooled(self.points(points), 1).relu()
         return Prediction(self.head(features), features, None)
 
 

@@ -13,11 +13,11 @@ from ...engine.operators.augmentors import THETA_NAMES
 from ...engine.seeding import seeds
 from ..bilevel import Bilevel
 from ..config import Config
-from ..data.dataset import Array, divided
-from ..data.task import Task, as_cloud
-from ..distributed import world
+from ..data.dataset import Array
+from ..data.task import Task
 from ..search import GradientMatching
 from .base import Method, make_objective
+from .validation import Validation
 
 QUANTILES = np.linspace(0.025, 0.975, 20).tolist()
 
@@ -45,21 +45,15 @@ class AdaPC(Method):
             self.outer = Bilevel(model, optimizer, self.augmentor, **options)
 
     def begin_epoch(self, epoch: int, rng: np.random.Generator) -> Array:
-        train, given = self.task.train, self.task.validation
         left = 1 - epoch / self.config.search_epochs
         self.searching, self.rng = left > 0, rng
         self.replayable = not self.searching
         if not self.searching:
-            return np.arange(len(train))
+            return np.arange(len(self.task.train))
         if isinstance(self.outer, GradientMatching):
             self.outer.pace = left
-        rows, aside = divided(train.target, 0 if given else self.settings.split, rng)
-        self.validation = self.task.mismatched(given or train[aside])
-        self.classmates = {label: rows[train.target[rows] == label] for label in np.unique(train.target).tolist()}
-        self.usable = np.flatnonzero(np.isin(self.validation.target, list(self.classmates)))
-        if not len(self.usable):
-            raise ValueError("AdaPC needs validation shapes: at least two shapes of a class, or a `validation` set")
-        return rows
+        self.validation = Validation(self.task, self.settings.split, rng)
+        return self.validation.rows
 
     def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         return cloud if self.searching else self._draw(cloud, seeds)
@@ -71,17 +65,10 @@ class AdaPC(Method):
     def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         if not self.searching:
             return cloud
-        rank, size = world()
-        chosen = self.rng.choice(self.usable, len(seeds) * size)
-        train = cloud
-        if self.settings.matching:
-            mates = [self.classmates[label] for label in self.validation.target[chosen].tolist()]
-            rows = np.array(
-                [mate[int(u * len(mate))] for mate, u in zip(mates, self.rng.random(len(mates)), strict=True)]
-            )
-            train = as_cloud(self.task.train, rows[rank::size], self.device)
+        chosen = self.validation.draw(len(seeds), self.rng)
+        train = self.validation.mates(chosen, self.rng, self.device) if self.settings.matching else cloud
         with torch.autocast(self.device.type, enabled=False):  # differences of nearby losses need full precision
-            self.outer.step(train, as_cloud(self.validation, chosen[rank::size], self.device), seeds)
+            self.outer.step(train, self.validation.batch(chosen, self.device), seeds)
         return self._draw(cloud, seeds)
 
     def report(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ...engine.cloud import Cloud
 from ...engine.compose import Compose
 from ...engine.pipeline_file import from_document, load
+from ..backbones.base import one_hot
 from ..config import Config
 from ..data.dataset import Array
 from ..data.task import Task
@@ -54,13 +55,24 @@ class Fixed(Method):
 
     def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         super().__init__(config, task, model, optimizer)
-        default = "pointwolf-shapenetpart" if config.segmentation else "pointwolf-modelnet40"
-        source = config.pipeline or default
-        self.pipeline = (from_document(source) if isinstance(source, dict) else load(source)).with_up(task.up)
+        if source := config.pipeline or self.default_pipeline():
+            self.pipeline = (from_document(source) if isinstance(source, dict) else load(source)).with_up(task.up)
+
+    def default_pipeline(self) -> str | None:
+        return "pointwolf-shapenetpart" if self.config.segmentation else "pointwolf-modelnet40"
+
+    def ready(self, cloud: Cloud) -> Cloud:
+        """`cloud` with a target that the pipeline can carry: for a mixer, each class's probability."""
+        if not self.pipeline.mixes or cloud.target is None:
+            return cloud
+        return cloud._replace(target=one_hot(cloud.target, len(self.task.classes), cloud.points))
 
     def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         with torch.no_grad():
-            return self.pipeline.forward(cloud, seeds)
+            if cloud.labels is None:
+                return self.pipeline.forward(self.ready(cloud), seeds)
+            # A segmenter is told the class of the cloud that others' points were mixed into.
+            return self.pipeline.forward(cloud._replace(target=None), seeds)._replace(target=cloud.target)
 
 
 def make_objective(config: Config) -> Objective:
