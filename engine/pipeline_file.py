@@ -64,6 +64,8 @@ def _from_run(folder: Path) -> Compose:
     record, weights = read_weights(folder, "pipeline.")
     if record["method"] == "augtune":
         raise ValueError("an AugTune run holds a classifier: open it with pointmorph.load, or export it")
+    if record["method"] == "pointaugment":
+        raise ValueError("PointAugment's augmentor follows one classifier's training, and is no pipeline to reuse")
     return from_document(record["pipeline"] | {"weights": weights})
 
 

@@ -9,7 +9,7 @@ from .bilevel import Weights, length, mean_gradient, stepped
 from .objective import Network, cloud_losses
 
 _MEMORY = 0.95
-_EPSILON = 0.03
+EPSILON = 0.03  # the length, in the weights, of a finite difference
 
 
 class Agreement:
@@ -25,10 +25,7 @@ class Agreement:
 
     def _direction(self, train: Cloud, validation: Cloud) -> Weights:
         """The running gap between the two batches' gradients, over its running size."""
-        losses = [
-            cloud_losses(self.network(cloud).logits, cloud, self.label_smoothing).mean()
-            for cloud in (validation, train)
-        ]
+        losses = [cloud_losses(self.network(cloud).logits, cloud).mean() for cloud in (validation, train)]
         direction = {}
         for name, slope in mean_gradient(losses[0] - losses[1], self.network.weights()).items():
             self.gap[name].lerp_(slope, 1 - _MEMORY)
@@ -41,7 +38,7 @@ class Agreement:
         with evaluating(self.network):
             direction = self._direction(train, validation)
             with torch.no_grad():
-                size, weights = _EPSILON / length(direction), self.network.weights()
+                size, weights = EPSILON / length(direction), self.network.weights()
                 ahead, behind = (
                     cloud_losses(self.network.at(at)(trials).logits, trials, self.label_smoothing)
                     for at in (stepped(weights, direction, size), stepped(weights, direction, -size))

@@ -2,9 +2,9 @@
 
 import os
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -18,25 +18,35 @@ BUILT_IN = "shapes"
 
 Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
+MethodName = Literal["none", "fixed", "augtune", "adapc", "learned", "pointaugment"]
+METHOD_NAMES = typing.get_args(MethodName)
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Mismatch(_Section):
+class Mismatch(Section):
     """Simulates data that differs from the training set: it changes every cloud that is validated or tested on."""
 
     degrees: float = 0
     scale: Factors = 1
 
 
-class AugTuneConfig(_Section):
+class Pose(Section):
+    """Simulates shapes that are not aligned: each, in every split, is turned once about the vertical axis."""
+
+    degrees: float = 0
+    std_degrees: Positive
+
+
+class AugTuneConfig(Section):
     estimator: Literal["linear", "grid", "gradient"] = "linear"
     difficulty: Probability = 0.1
 
 
-class AdaPCConfig(_Section):
+class AdaPCConfig(Section):
     augmentor: Literal["gaussian", "uniform", "neural"] = "gaussian"
     operations: Annotated[str, Field(pattern="^[STRJ]{1,4}$")] = "STR"
     drop: Probability = 0
@@ -62,19 +72,19 @@ class AdaPCConfig(_Section):
         return self
 
 
-class LearnedConfig(_Section):
+class LearnedConfig(Section):
     split: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    search: Positive = 1
-    every: Count = 3
+    search: Positive = 0.5
+    every: Count = 2
     reach: Positive = 0.7
 
 
-class PointAugmentConfig(_Section):
+class PointAugmentConfig(Section):
     width: Annotated[int, Field(ge=16, le=8192)] = 1024
     learning_rate: Positive = 1e-3
 
 
-class Config(_Section):
+class Config(Section):
     """docs/training.md describes each setting."""
 
     version: Literal[1] = 1
@@ -87,10 +97,11 @@ class Config(_Section):
     fraction: Fraction = 1
     per_class: Count | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    pose: Pose | None = None
     mismatch: Mismatch = Mismatch()
 
     model: Literal["pointnet", "pointnet-small", "pointnet++", "dgcnn", "custom"] = "pointnet"
-    method: Literal["none", "fixed", "augtune", "adapc", "learned", "pointaugment"] = "fixed"
+    method: MethodName = "fixed"
     pipeline: Location | dict[str, Any] | None = None
     augtune: AugTuneConfig = AugTuneConfig()
     adapc: AdaPCConfig = AdaPCConfig()
@@ -131,7 +142,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     """`base` with `changes`, section by section."""
     result = dict(base)
     for key, value in changes.items():
-        sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        sections = key != "pipeline" and isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if sections else value
     return result
 
@@ -150,10 +161,10 @@ def parse_assignment(text: str) -> dict[str, Any]:
     return value
 
 
-def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
+def read_settings(source: str | os.PathLike[str], find: Callable[[Any], Path] = find_config) -> dict[str, Any]:
     """The settings in a YAML file, or in the recipe of that name."""
     try:
-        settings = parse_yaml(find_config(source))
+        settings = parse_yaml(find(source))
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
     if not isinstance(settings, dict):
@@ -163,18 +174,21 @@ def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
 
 def make_config(settings: Mapping[str, Any]) -> Config:
     """Validated settings, with folders made absolute. Raises ValueError, naming the key, for a bad one."""
-    try:
-        config = Config.model_validate(settings)
-    except ValidationError as error:
-        raise ValueError(_explain(error)) from None
+    config = validate(Config, settings)
     names = {"data": [BUILT_IN], "validation": [BUILT_IN], "pipeline": preset_names()}  # these win over a folder's
     paths = {key: at for key in names if isinstance(at := getattr(config, key), str) and at not in names[key]}
     return config.model_copy(update={key: str(Path(at).resolve()) for key, at in paths.items()})
 
 
-def _explain(error: ValidationError) -> str:
+def validate(kind: type[_Model], settings: Mapping[str, Any]) -> _Model:
+    try:
+        return kind.model_validate(settings)
+    except ValidationError as error:
+        raise ValueError(_explain(kind, error)) from None
+
+
+def _explain(section: Any, error: ValidationError) -> str:
     first = min(error.errors(), key=lambda item: item["type"] == "missing")
-    section: Any = Config
     path: list[str] = []
     for key in map(str, first["loc"]):
         fields = getattr(section, "model_fields", None)

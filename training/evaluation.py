@@ -19,6 +19,7 @@ from .folder import in_group, stored_settings
 from .methods import make_tuner
 from .metrics import measure
 from .objective import Network
+from .robustness import DGCNN, corruption_errors, robustness_scores
 
 _ABOUT_THE_TEST = ("data", "points", "up", "mismatch", "batch_size", "device")
 
@@ -59,11 +60,31 @@ def score_run(
     return {"epoch": record["epoch"], "shapes": len(test)} | scores
 
 
-def evaluate(run: str | os.PathLike[str], *, model: nn.Module | None = None, **settings: Any) -> dict[str, float]:
+def _robustness_of(
+    folder: Path, config: Config, test: Split, device: torch.device, model: nn.Module | None
+) -> dict[str, Any]:
+    model, record, _ = _chosen_model(folder, config, model)
+    network, key = Network(model).to(device), "miou" if config.segmentation else "accuracy"
+    return robustness_scores(
+        lambda split: measure(network, split, record["class_parts"], config.batch_size, device)[key], test, record["up"]
+    )
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    *,
+    model: nn.Module | None = None,
+    robustness: bool = False,
+    baseline: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
     """The scores of a run's chosen epoch on the test set.
 
     Args:
         model: a module like the one that was trained, if that was your own.
+        robustness: also score on corrupted, turned and scaled copies of the test set.
+        baseline: the run that mCE is relative to; it meets the same clouds. Without one, a classifier of 40
+            classes is set against DGCNN's published figures for ModelNet-C.
         settings: any of `data`, `points`, `up`, `mismatch`, `batch_size` and `device`, to test otherwise. Other
             `data` is matched by class name, and all of it is scored if it has no test set.
     """
@@ -74,5 +95,24 @@ def evaluate(run: str | os.PathLike[str], *, model: nn.Module | None = None, **s
     config = make_config(merged(stored | {"device": "auto"}, settings))
     if other_data := config.data != stored["data"]:
         config = config.model_copy(update={"up": settings.get("up"), "validation": None})
-    test = load_test(config, runs.read_weights(run, "pipeline.")[0], other_data)
-    return score_run(run, config, test, choose_device(config.device), model)
+    record = runs.read_weights(run, "pipeline.")[0]
+    other = None if baseline is None else _baseline_config(Path(baseline), record)
+    test, device = load_test(config, record, other_data), choose_device(config.device)
+    results: dict[str, Any] = score_run(run, config, test, device, model)
+    if not robustness and baseline is None:
+        return results
+    results = results | _robustness_of(run, config, test, device, model)
+    if baseline is not None and other is not None:
+        against = _robustness_of(Path(baseline), other, test, device, model if other.model == "custom" else None)
+        return results | {"baseline": str(baseline)} | corruption_errors(results["corruptions"], against["corruptions"])
+    if len(record["classes"]) == 40 and not config.segmentation:
+        return results | {"baseline": "DGCNN, as published"} | corruption_errors(results["corruptions"], DGCNN)
+    return results | {"baseline": None, "ce": None, "mce": None}
+
+
+def _baseline_config(folder: Path, record: dict[str, Any]) -> Config:
+    """The settings of a run that can stand beside the one with this `record`."""
+    own = runs.read_weights(folder, "pipeline.")[0]
+    if differing := [key for key in ("classes", "class_parts", "up") if own[key] != record[key]]:
+        raise ValueError(f"{folder} cannot be the baseline: it differs from the run in its {differing[0]}")
+    return make_config(stored_settings(folder))

@@ -22,6 +22,7 @@ CHECKPOINT, METRICS, RESULTS, EVENTS, SEARCH = (
     "tensorboard",
     "search",
 )
+ROBUSTNESS, PIPELINE = "robustness.json", "pipeline.yaml"
 PLOTS = ("curves.png", "alpha.png", "learned.png")
 _FREE_TO_CHANGE = {"device"}
 
@@ -32,13 +33,18 @@ def stored_settings(folder: Path) -> dict[str, Any]:
     return read_settings(folder / runs.CONFIG)
 
 
+def check_free(folder: Path, own: tuple[str, ...], kind: str) -> None:
+    """Raises if `folder` holds anything but hidden files and those named `own`."""
+    if folder.exists() and any(not path.name.startswith(".") and path.name not in own for path in folder.iterdir()):
+        raise FileExistsError(f"{folder} holds files that are not a {kind}'s; choose a new or empty folder")
+
+
 def check_usable(folder: Path, config: Config, *, resume: bool, overwrite: bool) -> None:
     """Raises unless a run with `config` may be written to `folder`."""
     if resume and overwrite:
         raise ValueError("choose one of --resume and --overwrite")
     if not runs.is_run(folder):
-        if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise FileExistsError(f"{folder} holds files that are not a run's; choose a new or empty folder")
+        check_free(folder, (), "run")
     elif resume:
         stored, wanted = make_config(stored_settings(folder)).model_dump(), config.model_dump()
         for key in sorted(set(stored) - _FREE_TO_CHANGE):
@@ -55,7 +61,7 @@ def check_usable(folder: Path, config: Config, *, resume: bool, overwrite: bool)
 def begin(folder: Path, config: Config, *, overwrite: bool) -> None:
     """Marks `folder` as this run's. With `overwrite`, first removes the files of the run that is there."""
     if overwrite:
-        for name in (CHECKPOINT, runs.WEIGHTS, METRICS, RESULTS, *PLOTS):
+        for name in (CHECKPOINT, runs.WEIGHTS, METRICS, RESULTS, ROBUSTNESS, PIPELINE, *PLOTS):
             (folder / name).unlink(missing_ok=True)
         for name in (EVENTS, SEARCH):
             shutil.rmtree(folder / name, ignore_errors=True)
@@ -94,6 +100,10 @@ def _scalars(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def write_history(folder: Path, history: list[dict[str, Any]]) -> None:
     write_text(folder / METRICS, "".join(json.dumps(record) + "\n" for record in history))
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (folder / METRICS).read_text(encoding="utf-8").splitlines()]
 
 
 def open_events(folder: Path, history: list[dict[str, Any]]) -> Any:

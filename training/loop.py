@@ -17,7 +17,7 @@ from torch import nn
 
 from ..engine import runs
 from ..engine.operator import Operator
-from ..engine.pipeline_file import to_document, with_weights
+from ..engine.pipeline_file import load, save, to_document, with_weights
 from . import folder as files
 from .config import Config, make_config, merged, read_settings
 from .data.dataset import subset
@@ -69,13 +69,13 @@ def _run(
 ) -> dict[str, float]:
     task, search = load_task(config), []
     console.print(task.summary())
-    retrains = config.method == "adapc" and config.adapc.retrain
+    retrains = config.method == "learned" or (config.method == "adapc" and config.adapc.retrain)
     # Bad data or settings fail here, before anything is written.
     trainer = Trainer(*(_search_of(config, task) if retrains else (config, task)), device, model)
     _begin(out, config, overwrite)
     if retrains:
         start = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
-        console.print("Learning the augmentor")
+        console.print("Learning the augmentation")
         _begin(out / files.SEARCH, trainer.config, False)
         search = _fit(out / files.SEARCH, trainer, console)
         console.print("Training afresh with it")
@@ -87,6 +87,8 @@ def _run(
     results = score_run(out, config, task.mismatched(task.test), device, trainer.model)
     if world()[0] == 0:
         save_plots(out, history, search or history, config.mismatch)
+        if config.method == "learned":
+            save(load(out), out / files.PIPELINE)
         files.write_text(out / files.RESULTS, json.dumps(results) + "\n")
     barrier()
     return results
@@ -94,6 +96,8 @@ def _run(
 
 def _search_of(config: Config, task: Task) -> tuple[Config, Task]:
     """The short run in which an augmentor is learned, before the model starts again with it frozen."""
+    if config.method == "learned":  # with no held-out split, its last epoch counts
+        return config.model_copy(update={"epochs": config.search_epochs}), replace(task, holdout=None)
     own = config.adapc
     rows = subset(task.train.target, own.search_fraction, None, np.random.default_rng(0))
     changes = {"epochs": config.search_epochs, "adapc": {"retrain": False, "search": 1, "search_fraction": 1}}
@@ -144,7 +148,8 @@ def _score(record: dict[str, Any]) -> tuple[float, int]:
 def _save_epoch(out: Path, trainer: Trainer, about: dict[str, Any], history: list[dict[str, Any]]) -> None:
     # The checkpoint comes after the weights: a kill between the two repeats this epoch, and writes them again.
     if max(history, key=_score) is history[-1]:
-        files.write_tensors(out / runs.WEIGHTS, about | {"epoch": len(history)}, trainer.result())
+        now = {"epoch": len(history), "pipeline": to_document(trainer.method.pipeline, strict=False)}
+        files.write_tensors(out / runs.WEIGHTS, about | now, trainer.result())
     files.write_tensors(out / files.CHECKPOINT, about | {"history": history}, trainer.state())
     files.write_history(out, history)
 

@@ -67,12 +67,21 @@ def _learned(history: History, mismatch: Mismatch) -> Figure:
     return figure
 
 
+def _ranges(history: History) -> Figure:
+    names = list(history[0]["ranges"])
+    figure, panels = _panels(len(names))
+    for name, panel in zip(names, panels, strict=True):
+        panel.plot([record["epoch"] for record in history], [record["ranges"][name] for record in history])
+        panel.set_title(name)
+    return figure
+
+
 def save_plots(folder: Path, history: History, search: History, mismatch: Mismatch) -> None:
     """`search` is the history in which an augmentor was learned, which may be `history` itself."""
     figures = (
         _curves(history),
         "alpha" in history[-1] and _alpha(history),
-        "learned" in search[-1] and _learned(search, mismatch),
+        _ranges(search) if "ranges" in search[-1] else "learned" in search[-1] and _learned(search, mismatch),
     )
     for name, figure in zip(PLOTS, figures, strict=True):
         if figure:

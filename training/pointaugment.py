@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .backbones.base import JoinLayer, head, layers, pooled
 
 _NOISE = 64
+_MARGIN = 1.2  # as in the authors' code
 
 
 class AugmentorNetwork(nn.Module):
@@ -43,6 +44,6 @@ class AugmentorNetwork(nn.Module):
 
 
 def augmentor_loss(augmented: Tensor, original: Tensor, confidence: Tensor) -> Tensor:
-    """The paper's Eq. 6 and 7, from each cloud's two cross-entropies and its true class's probability before."""
-    allowed = confidence.exp() * original
+    """The authors' loss, from each cloud's two cross-entropies and its true class's probability before."""
+    allowed = _MARGIN * confidence.exp() * original
     return (augmented + (1 - (augmented - allowed).exp()).abs()).mean()

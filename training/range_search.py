@@ -1,12 +1,10 @@
 """The outer step that learns a pipeline's ranges.
 
-Like `search.py`, it climbs the agreement between training and validation gradients by comparing whole draws. One
-range at a time is made wider and narrower, with the same clouds and seeds, so the two differ by that range alone.
-Operators thus need no gradient, and run on their fused kernels throughout.
+It climbs the implicit hypergradient of `influence.py` by comparing whole draws. One range at a time is made wider
+and narrower, with the same clouds and seeds, so the two differ by that range alone. Operators thus need no
+gradient, and run on their fused kernels throughout.
 
-The validation shapes must be ones that the model never trains on. Once it has fitted its training shapes, the gap
-between the gradients holds what it gets wrong on new ones, and a range grows for as long as its draws show the
-model the same kind of mistake.
+The validation shapes must be ones that the model never trains on, or there is nothing to generalise to.
 """
 
 from typing import Any
@@ -19,13 +17,14 @@ from ..engine.cloud import Cloud
 from ..engine.compose import Compose
 from ..engine.primitives import split
 from ..engine.ranges import ranges_of, with_values
-from .agreement import Agreement
 from .bilevel import Weights
 from .distributed import average
+from .influence import Influence
 
 _PROBE = 0.4  # how far the two trials lie from a range, as a logarithm; nearer ones differ mostly by noise
 _STRENGTHS = -3.0, 2.0
 _MEMORY = 0.95
+_SOLVER_PACE = 6  # the solve must keep up with a model that steps more often
 
 
 class RangeSearch:
@@ -38,15 +37,22 @@ class RangeSearch:
         pipeline: where the search starts. Each number stays within 1/20 and 7 times its distance from the identity.
         learning_rate: the usual size of a step, in the logarithm of that distance.
         label_smoothing: that of the classifier's loss.
+        model_rate: a learning rate at which Adam trains the classifier well.
     """
 
     def __init__(
-        self, model: nn.Module, pipeline: Compose, *, learning_rate: float = 0.05, label_smoothing: float = 0.0
+        self,
+        model: nn.Module,
+        pipeline: Compose,
+        *,
+        learning_rate: float = 0.05,
+        label_smoothing: float = 0.0,
+        model_rate: float = 0.002,
     ) -> None:
         self.start, self.pipeline, self.ranges = pipeline, pipeline, ranges_of(pipeline)
         if not self.ranges:
             raise ValueError("the pipeline has no range to learn: it needs a Learnable option away from the identity")
-        self.agreement, self.learning_rate = Agreement(model, label_smoothing), learning_rate
+        self.agreement, self.learning_rate = Influence(model, label_smoothing, _SOLVER_PACE * model_rate), learning_rate
         self.pace = 1.0  # scales the steps; lowering it towards the end of a search settles the ranges
         self.steps = 0
         self.strengths, self.powers = [0.0] * len(self.ranges), [0.0] * len(self.ranges)

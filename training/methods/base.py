@@ -55,8 +55,7 @@ class Fixed(Method):
 
     def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         super().__init__(config, task, model, optimizer)
-        if source := config.pipeline or self.default_pipeline():
-            self.pipeline = (from_document(source) if isinstance(source, dict) else load(source)).with_up(task.up)
+        self.pipeline = pipeline_of(config.pipeline or self.default_pipeline()).with_up(task.up)
 
     def default_pipeline(self) -> str | None:
         return "pointwolf-shapenetpart" if self.config.segmentation else "pointwolf-modelnet40"
@@ -73,6 +72,13 @@ class Fixed(Method):
                 return self.pipeline.forward(self.ready(cloud), seeds)
             # A segmenter is told the class of the cloud that others' points were mixed into.
             return self.pipeline.forward(cloud._replace(target=None), seeds)._replace(target=cloud.target)
+
+
+def pipeline_of(source: str | dict[str, Any] | None) -> Compose:
+    """What the setting `pipeline` stands for."""
+    if source is None:
+        return Compose(frame="object")
+    return from_document(source) if isinstance(source, dict) else load(source)
 
 
 def make_objective(config: Config) -> Objective:

@@ -24,7 +24,8 @@ class Learned(Fixed):
         super().__init__(config, task, model, optimizer)
         own, self.device = config.learned, next(model.parameters()).device
         self.validation = Validation(task, own.split, np.random.default_rng(config.seed))
-        self.outer = RangeSearch(model, self.pipeline, label_smoothing=config.label_smoothing)
+        rate = {"model_rate": config.learning_rate} if config.optimizer == "adam" else {}
+        self.outer = RangeSearch(model, self.pipeline, label_smoothing=config.label_smoothing, **rate)
         steps = config.epochs * max(1, len(self.validation.rows) // config.batch_size) / own.every
         # Pure noise then moves a range equally far in a search of any length.
         self.outer.learning_rate = min(0.2, own.reach * (len(self.outer.ranges) / steps) ** 0.5)

@@ -1,0 +1,1 @@
+"""`compare`: several ways of augmenting, trained alike over several seeds."""
