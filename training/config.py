@@ -122,6 +122,7 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     amp: bool = False
+    replay: bool = True
 
     @property
     def search_epochs(self) -> int:

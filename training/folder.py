@@ -24,7 +24,7 @@ CHECKPOINT, METRICS, RESULTS, EVENTS, SEARCH = (
 )
 ROBUSTNESS, PIPELINE = "robustness.json", "pipeline.yaml"
 PLOTS = ("curves.png", "alpha.png", "learned.png")
-_FREE_TO_CHANGE = {"device"}
+_FREE_TO_CHANGE = {"device", "replay"}
 
 
 def stored_settings(folder: Path) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Trainer:
         self.network, self.objective = Network(self.model), make_objective(config)
         self.weights = list(self.network.weights().values())
         broadcast(list(self.model.state_dict().values()))  # each process may have made its own
-        recorder = recorder_for(device)
+        recorder = recorder_for(device) if config.replay else None
         self.replayer = None if recorder is None else Replayer(recorder)
         self.optimizer = make_optimizer(config, self.weights, capturable=recorder is not None)
         self.holdout = None if task.holdout is None else task.mismatched(task.holdout)

@@ -58,6 +58,15 @@ def mismatched(split: Split, mismatch: Mismatch, up: Axis) -> Split:
     return replace(split, points=change(split.points, seed=0))
 
 
+def _posed(split: Split, config: Config, up: Axis, seed: int) -> Split:
+    if (pose := config.pose) is None:
+        return split
+    turn = Rotate(
+        (pose.degrees - 6 * pose.std_degrees, pose.degrees + 6 * pose.std_degrees), std_degrees=pose.std_degrees
+    )
+    return replace(split, points=turn.with_up(up)(split.points, seed))
+
+
 def as_cloud(split: Split, rows: Array | slice, device: torch.device) -> Cloud:
     """`rows` of `split` on `device`. A GPU keeps the whole split from the first call on, if it fits."""
     points, parts, target = rows_of(split, rows, device)
@@ -115,6 +124,7 @@ def load_test(config: Config, record: dict[str, Any], other_data: bool) -> Split
     else:
         known = classes + dataset.classes * bool(config.classes)
         test = _foreign(config, config.data, dataset.test or dataset.train, dataset.classes, known, classes)
+        test = _posed(test, config, record["up"], 1)
     return mismatched(test, config.mismatch, record["up"])
 
 
@@ -140,6 +150,7 @@ def load_task(config: Config) -> Task:
         owned = [np.union1d(train.parts[train.target == c], test.parts[test.target == c]) for c in range(len(classes))]
         class_parts = [parts[parts >= 0].tolist() for parts in owned]
 
+    train, test = _posed(train, config, up, 0), _posed(test, config, up, 1)
     train, validation = train[subset(train.target, config.fraction, config.per_class, rng)], None
     if config.validation is None:
         train, holdout = (train[rows] for rows in divided(train.target, config.holdout, rng))
@@ -147,6 +158,7 @@ def load_task(config: Config) -> Task:
         given = load_dataset(config.validation, config.points)
         _check_up(config.validation, config.up or given.up, up)
         pool = _foreign(config, config.validation, given.train, given.classes, dataset.classes, classes)
+        pool = _posed(pool, config, up, 2)
         validation, holdout = (pool[rows] for rows in divided(pool.target, 0.5 if config.holdout else 0, rng))
     return Task(
         train, holdout or None, validation, test, classes, class_parts, up, config.mismatch, _fingerprint(dataset)
