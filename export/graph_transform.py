@@ -41,6 +41,10 @@ class SignedTransform:
     def may_mirror(self) -> bool:
         return not self._names <= KEEP_HANDEDNESS
 
+    @property
+    def mixes(self) -> bool:
+        return self.signature.mixes
+
     def with_up(self, up: str) -> Self:
         if up != self.up and not self._names <= IGNORE_UP:
             raise ValueError(

@@ -22,6 +22,8 @@ from .engine.seeding import seeds
 _MOST_DRAWN = 20_000
 _AZIMUTH, _ELEVATION = np.radians(-38), np.radians(22)
 
+_Drawn = tuple[NDArray[Any], NDArray[Any]]  # points, and their rows in the original
+
 
 def read_shown(
     path: Path, options: Options, first: int, count: int, seed: int
@@ -52,14 +54,24 @@ def _view(points: NDArray[Any], up: str) -> NDArray[Any]:
     return np.stack([right, y * cos - front * sin, y * sin + front * cos], 1)
 
 
-def _panels(pipeline: Transform, points: Any, row_seeds: NDArray[np.int64]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-    """The original and each draw as (view, shade). A point keeps its shade, and a new one has NaN."""
+def _draw(pipeline: Transform, clouds: Sequence[NDArray[Any]], row_seeds: NDArray[np.int64]) -> list[_Drawn]:
+    """One result for each cloud. For a pipeline that mixes they are one batch, and so each other's partners."""
+    if pipeline.mixes and (len(clouds) < 2 or len({len(cloud) for cloud in clouds}) > 1):
+        raise ValueError("this pipeline mixes clouds, so its preview needs two or more of one size, from one file")
+    step, drawn = len(clouds) if pipeline.mixes else 1, list[_Drawn]()
+    for first in range(0, len(clouds), step):
+        batch = np.stack(clouds[first : first + step])
+        moved = pipeline.move(batch, None, row_seeds[first : first + step], indexed=True)
+        index = [np.arange(batch.shape[1])] * step if moved.index is None else moved.index
+        drawn += zip(moved.points, index, strict=True)
+    return drawn
+
+
+def _panels(pipeline: Transform, points: Any, draws: Sequence[_Drawn]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    """The original and each draw as (view, shade). A point keeps its shade; a new one, or a partner's, has NaN."""
     height = points[:, "xyz".index(pipeline.up)]
     shades = np.append((height - height.min()) / (np.ptp(height) or 1), np.nan)
-    clouds: list[Any] = [(points, np.arange(len(points)))]
-    for seed in row_seeds:
-        moved = pipeline.move(points[None], None, seed[None], indexed=True)
-        clouds.append((moved.points[0], clouds[0][1] if moved.index is None else moved.index[0]))
+    clouds = [(points, np.arange(len(points))), *draws]
     panels = []
     for cloud, index in clouds:
         shown = np.random.default_rng(0).permutation(len(cloud))[:_MOST_DRAWN]
@@ -75,8 +87,10 @@ def save_preview(
     if path.suffix.lower()[1:] not in FigureCanvasAgg(figure).get_supported_filetypes():
         raise ValueError(f"{path}: a picture's name must end in a suffix such as .png, .svg or .pdf")
     with atomic_write(path, overwrite=overwrite) as scratch:
+        clouds = [cloud.astype(np.float64) for cloud in clouds]
+        columns = [_draw(pipeline, clouds, column) for column in seeds(seed, len(clouds) * draws).reshape(-1, draws).T]
         for row, axes in enumerate(figure.subplots(len(clouds), draws + 1, squeeze=False)):
-            panels = _panels(pipeline, clouds[row].astype(np.float64), seeds(seed, draws, start=row * draws))
+            panels = _panels(pipeline, clouds[row], [column[row] for column in columns])
             for column, (plot, (view, shade), (middle, reach)) in enumerate(
                 zip(axes, panels, _windows(panels), strict=True)
             ):

@@ -5,6 +5,8 @@ import torch
 import pointmorph as pm
 from examples.custom_operator import Twist
 
+_CLASSES = 1080  # each cloud of the largest batch is a class of its own
+
 
 def _seeded(kind, *args, **options):
     with torch.random.fork_rng([]):
@@ -37,6 +39,11 @@ CASES = {
     "crop-ball": pm.Crop(0.5, shape="ball"),
     "crop-box": pm.Crop(shape="box"),
     "outliers": pm.Outliers(5),
+    "rsmix-ball": pm.RSMix(shape="ball", max_share=0.3, classes=_CLASSES, p=0.9),
+    "point-cut-mix": pm.PointCutMix(shape="nearest", sweeps=1, classes=_CLASSES),
+    "point-mixup": pm.PointMixup(sweeps=2, classes=_CLASSES),
+    "corruption-add-local": pm.Corruption("add_local", 2),
+    "corruption-drop-local": pm.Corruption("drop_local", 5),
     "neural-augmentor": _seeded(pm.NeuralAugmentor, "STRJ", drop=0.5, spread=1),
     "gaussian-augmentor": pm.GaussianAugmentor("SR", spread=1).with_up("z"),
     "uniform-augmentor": pm.UniformAugmentor("TJ", drop=0.2),

@@ -80,16 +80,17 @@ def test_agrees_on_a_thousand_shapes_grids_and_duplicates(runtime, many):
 def test_agrees_on_degenerate_clouds(runtime):
     flat, line = blobs(2, 50) * np.float32([1, 0, 1]), blobs(2, 50) * np.float32([1, 0, 0])
     identical = np.full((2, 50, 3), 0.3, np.float32)
-    for points in [blobs(1, 1), blobs(3, 2), flat, line, identical, blobs(2, 50) * 1e-6, blobs(2, 50) * 1e6]:
+    fewest = 2 if runtime.operator.mixes else 1
+    for points in [blobs(fewest, 1), blobs(3, 2), flat, line, identical, blobs(2, 50) * 1e-6, blobs(2, 50) * 1e6]:
         runtime.assert_matches_definition(with_fields(points))
         assert all(np.isfinite(array).all() for array in runtime(with_fields(points)).values())
 
 
-def test_a_cloud_depends_on_itself_and_its_seed_alone(runtime):
+def test_a_cloud_depends_on_itself_and_its_seed_alone_unless_it_is_mixed(runtime):
     inputs = with_fields(blobs(6, 77), np.array([0, 1, -1, 2**63 - 1, -(2**63), 2**31]))
     runtime.assert_matches_definition(inputs)
     together = runtime(inputs)
-    for rows in ([3], [5, 0, 2]):
+    for rows in () if runtime.operator.mixes else ([3], [5, 0, 2]):
         apart = runtime({name: array[rows] for name, array in inputs.items()})
         np.testing.assert_array_equal(apart["index_out"], together["index_out"][rows])
         assert_same_points(apart["points_out"], together["points_out"][rows], 0 if "fused" in runtime.name else 1e-6)
@@ -102,16 +103,25 @@ def test_fields_follow_their_points_and_inputs_are_untouched(runtime):
         np.testing.assert_array_equal(inputs[name], array)
     index = out["index_out"]
     assert index.shape == (8, runtime.operator.output_count(130))
-    np.testing.assert_array_equal(out["labels_out"], index)
     features = np.take_along_axis(inputs["features"], index[..., None], 1) * (index[..., None] >= 0)
+    if runtime.operator.mixes:  # a partner's point brings its own fields, and its target shows who that is
+        partners = (out["target_out"][:, :8] * (1 - np.eye(8))).argmax(1)[:, None]
+        features = np.where(index[..., None] >= 0, features, inputs["features"][partners, out["labels_out"]])
+        np.testing.assert_array_equal(out["labels_out"][index >= 0], index[index >= 0])
+        assert 0.1 < np.mean(index < 0) < 0.9
+    else:
+        np.testing.assert_array_equal(out["labels_out"], index)
+        np.testing.assert_array_equal(out["target_out"], inputs["target"])
     np.testing.assert_array_equal(out["features_out"], features)
-    np.testing.assert_array_equal(out["target_out"], inputs["target"])
     np.testing.assert_allclose(np.linalg.norm(out["normals_out"], axis=2), 1, atol=1e-5)
 
 
-def test_a_bad_cloud_spoils_its_own_row_alone(runtime):
-    inputs = with_fields(blobs(5, 64))
-    clean = runtime(inputs)
+def test_a_bad_cloud_spoils_its_own_row_alone_and_those_mixed_with_it(runtime):
+    inputs = with_fields(blobs(9, 64))
+    clean, sound = runtime(inputs), ~np.isin(np.arange(9), [1, 3])
+    if runtime.operator.mixes:
+        sound &= ~clean["target_out"][:, [1, 3]].any(1)
+    assert sound.sum() >= 3
     inputs["points"][1, 7], inputs["points"][3] = np.nan, np.inf
     for name, array in runtime(inputs).items():
-        np.testing.assert_array_equal(array[::2], clean[name][::2], name)
+        np.testing.assert_array_equal(array[sound], clean[name][sound], name)

@@ -17,7 +17,7 @@ from .meshes import carried_faces, check_links, welded
 from .reading import read
 from .scan import Array, Scan, valid_rows
 from .streaming import can_stream, stream_file
-from .transform import Moved, Transform, follow, move_with_gaps
+from .transform import Moved, Transform, check_fit_for_files, follow, move_with_gaps
 from .writing import encode
 
 
@@ -58,6 +58,7 @@ class Summary(NamedTuple):
 
 def augment_scan(transform: Transform, scan: Scan, row_seeds: Array, *, compact: bool = False) -> Scan:
     """`scan` after `transform`, about the scan's own vertical axis if it has one. There is a seed for each cloud."""
+    check_fit_for_files(transform)
     transform = transform.with_up(scan.up) if scan.up else transform
     if scan.points.ndim == 3:
         if compact:
@@ -134,6 +135,7 @@ def augment_file(
     Args:
         threads: how many may compress HDF5; by default one for each core.
     """
+    check_fit_for_files(transform)
     suffix, options = suffix_of(target), options or Options()
     if not source.exists():
         raise FileNotFoundError(f"{source}: no such file or folder")

@@ -12,7 +12,7 @@ KEEP_ROWS = KEEP_HANDEDNESS | {"Flip", "GaussianAugmentor", "NeuralAugmentor", "
 """These leave each point in its row, so fields can follow with no `index`."""
 
 IGNORE_UP = (KEEP_HANDEDNESS - {"Rotate"}) | {
-    "Crop", "Dropout", "FarthestPointSample", "LocalDropout", "Outliers", "RandomSample", "Shuffle",
+    "Corruption", "Crop", "Dropout", "FarthestPointSample", "LocalDropout", "Outliers", "RandomSample", "Shuffle",
 }  # fmt: skip
 """These give the same result whichever axis is vertical."""
 

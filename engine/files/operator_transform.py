@@ -13,6 +13,7 @@ import torch
 from ..calling import seeds_for
 from ..cloud import Cloud
 from ..operator import Operator
+from ..operators.mixers import check_fit_for_samples, mixes
 from ..pipeline_file import to_document
 from .augment import augment_scan
 from .columns import in_native_order
@@ -34,6 +35,10 @@ class OperatorTransform:
     @property
     def may_mirror(self) -> bool:
         return not self._names <= KEEP_HANDEDNESS
+
+    @property
+    def mixes(self) -> bool:
+        return mixes(self.pipeline)
 
     @property
     def keeps_rows(self) -> bool:
@@ -90,5 +95,6 @@ def call_on_each(pipeline: Operator, data: Scan | list[Any], seed: Any, compact:
         return augment_scan(OperatorTransform(pipeline), data, seeds_for(seed, np.empty(count)), compact=compact)
     if not all(isinstance(cloud, np.ndarray | torch.Tensor | Cloud | Scan) for cloud in data):
         raise TypeError("points must be a tensor or a NumPy array, or a list of clouds; got list of something else")
+    check_fit_for_samples(pipeline, "a list")
     row_seeds = seeds_for(seed, np.empty(len(data)))
     return [pipeline(cloud, row_seeds[row : row + 1], compact=compact) for row, cloud in enumerate(data)]

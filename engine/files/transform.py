@@ -39,6 +39,10 @@ class Transform(Protocol):
     def may_mirror(self) -> bool:
         """False only if no draw can turn a mesh inside out."""
 
+    @property
+    def mixes(self) -> bool:
+        """Whether a cloud's result depends on the others in its batch."""
+
     def with_up(self, up: str) -> "Transform": ...
 
     def document(self) -> dict[str, Any]:
@@ -65,6 +69,15 @@ class PortableTransform(Transform, Protocol):
 
     def in_worker(self, device: str = "cpu") -> "PortableTransform":
         """This transform for a worker process. It keeps to one thread, for OpenMP would hang after a fork."""
+
+
+def check_fit_for_files(transform: Transform) -> None:
+    """Raises ValueError for a pipeline that mixes clouds."""
+    if transform.mixes:
+        raise ValueError(
+            "this pipeline mixes the clouds of a batch, and their labels, so it cannot augment a file or a Scan. "
+            "Call it on batches, [B, N, 3], as you train"
+        )
 
 
 def find_labels(needed: Iterable[str], beside: Beside, points: Array) -> dict[str, Array]:

@@ -1,8 +1,9 @@
 """ModelNet-C: Ren et al., "Benchmarking and Analyzing Point Cloud Classification under Corruptions", ICML 2022."""
 
 import typing
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -40,7 +41,19 @@ CORRUPTIONS: tuple[Kind, ...] = typing.get_args(Kind)
 
 def _scaled(count: int, size: int) -> int:
     """A `count` that is meant for 1,024 points, for a cloud of `size`: the nearest whole number, and at least 1."""
-    return max((count * size + 512) // 1024, 1)
+    scaled = max((count * size + 512) // 1024, 1)
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a block with this exact test)
+        if isinstance(size, torch.SymInt):
+            return _opaque(scaled)
+    return scaled
+
+
+@torch.jit.unused
+def _opaque(count: int) -> int:
+    """`count` as a value that an exporter cannot see through. It would otherwise rule out the N that make it 1."""
+    value = torch.full([1], count, dtype=torch.int64).sum().item()
+    torch._check(value >= 1)
+    return typing.cast(int, value)
 
 
 def _clusters(seeds: Tensor, count: int) -> Tensor:
@@ -169,10 +182,26 @@ class Corruption(Operator, arrays=True):
     def output_count(self, count: int) -> int:
         return self.step.output_count(count)
 
+    def sample(self, cloud: Cloud, seeds: Tensor) -> Any:
+        return self.step.sample(cloud, seeds)
+
+    def transform(self, cloud: Cloud, params: Any) -> Cloud:
+        cloud, frame = self._enter(cloud)
+        return self._leave(self.step.transform(cloud, params), frame)
+
     def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        # TorchScript cannot compile the two steps, as the type of their parameters depends on the kind.
+        cloud, frame = self._enter(cloud)
+        return self._leave(self.step.augment(cloud, seeds), frame)
+
+    def _enter(self, cloud: Cloud) -> tuple[Cloud, tuple[Tensor, Tensor] | None]:
         if not self.needs_sphere:
-            return self.step.forward(cloud, seeds)
+            return cloud, None
         unit, radius, centre = unit_sphere(cloud.points)
-        cloud = self.step.forward(moved(cloud, unit, cloud.normals), seeds)
+        return moved(cloud, unit, cloud.normals), (radius, centre)
+
+    def _leave(self, cloud: Cloud, frame: tuple[Tensor, Tensor] | None) -> Cloud:
+        if frame is None:
+            return cloud
         unit = unit_sphere(cloud.points)[0] if self.restores_sphere else cloud.points
-        return moved(cloud, scale_shift(unit, radius, centre), cloud.normals)
+        return moved(cloud, scale_shift(unit, frame[0], frame[1]), cloud.normals)

@@ -92,6 +92,15 @@ def mixes(pipeline: Operator) -> bool:
     return any(module.mixes for module in pipeline.modules() if isinstance(module, Operator))
 
 
+def check_fit_for_samples(pipeline: Operator, holder: str) -> None:
+    """Raises ValueError if `pipeline` mixes, for a `holder` of clouds that each go through by themselves."""
+    if mixes(pipeline):
+        raise ValueError(
+            f"this pipeline mixes the clouds of a batch, but those of {holder} are augmented one by one. "
+            "Collate them into [B, N, 3] first, and call the pipeline or pm.Augment on that"
+        )
+
+
 class RSMixParams(NamedTuple):
     partner: Tensor  # int64 [B], rows of the batch
     centres: Tensor  # int64 [B, 2]: a row of the cloud, and a row of its partner
@@ -137,7 +146,7 @@ class RSMix(Mixer, arrays=True):
         points, others = cloud.points, cloud.points[params.partner]
         here, there = params.centres[:, :1], params.centres[:, 1:]
         if self.ball:
-            most = (params.size * 0 + self.max_share) * points.shape[1]
+            most = (params.size * 0 + self.max_share) * points.shape[1]  # [B], as an array or a tensor
             taken = _drawn(mark_ball(points, here, params.size), params.lots, most)
             given = _drawn(mark_ball(others, there, params.size), params.lots, taken.sum(1))
         else:

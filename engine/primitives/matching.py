@@ -40,9 +40,8 @@ def _along_curve(pairs: Tensor, shift: Tensor) -> Tensor:
 
 def _side(points: Tensor) -> Tensor:
     """int32 [B, 4, N]: each point's cell and row."""
-    cells = snap(points).clamp(0, constants.GRID)
     rows = torch.arange(points.size(1), device=points.device).int().expand(points.size(0), 1, -1)
-    return torch.cat([cells, rows], 1)
+    return torch.cat([snap(points), rows], 1)
 
 
 def _exchange(first: Tensor, second: Tensor, stride: Tensor) -> Tensor:

@@ -10,10 +10,11 @@ from ..engine.calling import seeds_for
 from ..engine.cloud import Cloud
 from ..engine.files.scan import Scan
 from ..engine.operator import Operator
+from ..engine.operators.mixers import check_fit_for_samples, mixes
 from ..loading import load
 from . import geometric, packed
-from .fields import Fields, augment_fields, find_normals, joined, stacked
-from .samples import fields_of, is_list_of_samples, labels_of, with_fields
+from .fields import Fields, augment_fields, find_normals, joined, mix_fields, stacked
+from .samples import fields_of, is_list_of_samples, labels_of, target_of, with_fields
 
 
 class Augment:
@@ -22,6 +23,7 @@ class Augment:
     It takes points; a tuple that begins with them; a dictionary that has them as `points`, `pos`, `coord` or
     `xyz`; a `Cloud` or a `Scan`; PyTorch Geometric's `Data` and `Batch`; Pointcept's batches; and a list of
     samples or of clouds. It suits the `transform` of a data set, and never changes its input.
+    A pipeline that mixes takes collated batches only, and mixes their targets too.
 
     Args:
         pipeline: an operator, a preset's name, a pipeline file or a run's folder.
@@ -32,6 +34,7 @@ class Augment:
         pipeline = pipeline if isinstance(pipeline, Operator) else load(pipeline)
         self.pipeline = pipeline if up is None else pipeline.with_up(up)
         self._needed = pipeline.required_fields()
+        self._mixes = mixes(pipeline)
 
     def __repr__(self) -> str:
         return f"Augment({self.pipeline!r})"
@@ -49,10 +52,18 @@ class Augment:
         if geometric.is_graph(data) or next(iter((fields := fields_of(data)).values())).ndim == 2:
             return self.each([data], seed)[0]
         labels = labels_of(data, self._needed, next(iter(fields.values()))) if self._needed else {}
-        return with_fields(data, augment_fields(self.pipeline, fields, find_normals(fields), labels, seed)[0])
+        if not self._mixes:
+            return with_fields(data, augment_fields(self.pipeline, fields, find_normals(fields), labels, seed)[0])
+        targets = target_of(data, fields)
+        if targets:
+            (labels["target"],) = targets.values()
+        fields, target = mix_fields(self.pipeline, fields, find_normals(fields), labels, seed)
+        return with_fields(data, fields | dict.fromkeys(targets, target))
 
     def each(self, samples: Sequence[Any], seed: Any = None) -> list[Any]:
         """Augments a list of samples, which may differ in size. Those that are alike go through in one call."""
+        if self._mixes:
+            check_fit_for_samples(self.pipeline, "a sample, a list or a packed batch")
         seeds, results = seeds_for(seed, np.empty(len(samples))), list(samples)
         groups: dict[Any, dict[int, Fields]] = {}
         for row, sample in enumerate(samples):

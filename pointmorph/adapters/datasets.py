@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import Dataset, IterableDataset
 
 from ..engine.operator import Operator
+from ..engine.operators.mixers import check_fit_for_samples
 from ..engine.seeding import sample_seeds, seeds
 from .augment import Augment
 
@@ -73,6 +74,7 @@ class AugmentedDataset(_Wrapper):
     ) -> None:
         super().__init__(dataset)
         self.augment = Augment(pipeline, up=up)
+        check_fit_for_samples(self.augment.pipeline, "a data set")
         self.seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
         # Persistent workers keep their copy of this object, so what changes lies in shared memory.
         self._epoch = torch.tensor(_NOT_SET, device="cpu").share_memory_()

@@ -1,6 +1,6 @@
 """Augments a batch whose per-point fields have any names, as tensors on any device or as arrays."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,20 +59,56 @@ def augment_fields(
     points = fields[first]
     if len(fields) == 1 and points.shape[-1] <= 3 and not (indexed or labels):
         return {first: pipeline(points, seeds)}, None
-    if points.shape[-2] == 3 < 9 < points.shape[-1]:
-        raise ValueError(f"points of shape {list(points.shape)} look channels-first, so swap the last two axes")
-    places = [Place(first, 0), *([normals] if normals else [])]
-    cloud: Any = pipeline(Cloud(*(fields[key][..., column : column + 3] for key, column in places), **labels), seeds)
+    cloud = _run(pipeline, fields, normals, labels, seeds)
+    return _assembled(fields, normals, cloud, cloud.index, _follow), cloud.index
+
+
+def mix_fields(
+    pipeline: Operator, fields: Fields, normals: Place | None, labels: Fields, seeds: Any
+) -> tuple[Fields, Any]:
+    """`augment_fields` for a pipeline that mixes. Gives the fields, and the mixed target if `labels` has one."""
+    points = next(iter(fields.values()))
+    rows, count = points.shape[:2]
+    # `index` does not reach into other clouds, so each point carries its place in the batch. New points get 0.
+    places: Any = np.arange(1, rows * count + 1).reshape(rows, count)
+    places = torch.from_numpy(places).to(points.device) if isinstance(points, Tensor) else places
+    cloud = _run(pipeline, fields, normals, labels | {"features": places}, seeds)
+    return _assembled(fields, normals, cloud, cloud.features - 1, _follow_across), cloud.target
+
+
+def _vector_places(fields: Fields, normals: Place | None) -> list[Place]:
+    return [Place(next(iter(fields)), 0), *([normals] if normals else [])]
+
+
+def _run(pipeline: Operator, fields: Fields, normals: Place | None, others: Fields, seeds: Any) -> Any:
+    shape = next(iter(fields.values())).shape
+    if shape[-2] == 3 < 9 < shape[-1]:
+        raise ValueError(f"points of shape {list(shape)} look channels-first, so swap the last two axes")
+    vectors = (fields[key][..., column : column + 3] for key, column in _vector_places(fields, normals))
+    return pipeline(Cloud(*vectors, **others), seeds)
+
+
+def _assembled(fields: Fields, normals: Place | None, cloud: Any, index: Any, gather: Callable[..., Any]) -> Fields:
+    """`fields` with the points and normals of `cloud`, and all else as `gather` finds it by `index`."""
+    places = _vector_places(fields, normals)
     results = {key: vectors for (key, _), vectors in zip(places, cloud, strict=False) if fields[key].shape[-1] == 3}
-    adds_points = len(results) < len(fields) and bool((cloud.index < 0).any())
+    adds_points = len(results) < len(fields) and bool((index < 0).any())
     moved = {
-        key: results[key] if key in results else _follow(key, values, cloud.index, adds_points)
+        key: results[key] if key in results else gather(key, values, index, adds_points)
         for key, values in fields.items()
     }
     for (key, column), vectors in zip(places, cloud, strict=False):
         if key not in results:
             moved[key][..., column : column + 3] = vectors
-    return moved, cloud.index
+    return moved
+
+
+def _follow_across(key: Hashable, field: Any, index: Any, adds_points: bool) -> Any:
+    """`_follow` for an `index` that counts through the whole batch."""
+    channels = field.shape[2:]
+    return _follow(key, field.reshape(1, -1, *channels), index.reshape(1, -1), adds_points).reshape(
+        *index.shape, *channels
+    )
 
 
 def _follow(key: Hashable, field: Any, index: Any, adds_points: bool) -> Any:

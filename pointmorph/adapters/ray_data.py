@@ -10,10 +10,13 @@ import torch
 from ..engine.files.scan import Array
 from ..engine.files.writing import as_numpy
 from ..engine.operator import Operator
+from ..engine.operators.mixers import check_fit_for_samples
 from ..engine.seeding import file_seed, sample_seeds
 from .augment import Augment
 from .ray_pool import map_on_actors, worker_device
 from .samples import fields_of
+
+_HOLDER = "a Ray Data set, whose batches have no stable boundaries,"
 
 
 class RayAugment:
@@ -24,6 +27,7 @@ class RayAugment:
     """
 
     def __init__(self, augment: Augment, seed: int, epoch: int = 0, id_column: str = "id") -> None:
+        check_fit_for_samples(augment.pipeline, _HOLDER)
         self._device = worker_device() if torch.cuda.is_available() else "cpu"
         self._augment = Augment(copy.deepcopy(augment.pipeline).to(self._device))
         self._seed, self._epoch, self._id_column = seed, epoch, id_column
@@ -78,5 +82,6 @@ def augment_dataset(
         gpus: each actor's share of a GPU; by default those of the cluster are shared out.
     """
     augment = Augment(pipeline, up=up)
+    check_fit_for_samples(augment.pipeline, _HOLDER)
     arguments = augment, seed, epoch, id_column
     return map_on_actors(dataset, RayAugment, arguments, augment.pipeline, workers, gpus, batch_size)

@@ -14,6 +14,7 @@ from ..engine.files.writing import as_numpy
 from .fields import Fields, find_normals
 
 ARRAYS = (Tensor, np.ndarray)
+_TARGET_NAMES = ("target", "label", "labels", "y")
 
 
 def is_list_of_samples(data: Any) -> bool:
@@ -56,6 +57,28 @@ def labels_of(sample: Any, needed: Iterable[str], points: Any) -> Fields:
     if isinstance(points, Tensor):
         return {name: torch.tensor(values, device=points.device) for name, values in found.items()}
     return found
+
+
+def target_of(batch: Any, fields: Fields) -> Fields:
+    """The target of a collated batch under its key, for a mixer; or nothing, if there are only per-point `fields`.
+
+    It is found by name, or is a tuple's first array with a value for each cloud.
+    """
+    rows = len(next(iter(fields.values())))
+    per_cloud = {
+        key: item
+        for key, item in _items(batch).items()
+        if key not in fields and isinstance(item, ARRAYS) and item.shape[:1] == (rows,)
+    }
+    for key, item in per_cloud.items():
+        if isinstance(key, int) or key in _TARGET_NAMES:
+            return {key: item[:, 0] if item.shape[1:] == (1,) and not _is_float(item) else item}
+    if per_cloud:
+        raise ValueError(
+            f"this pipeline mixes targets, but cannot tell which of {', '.join(map(str, per_cloud))} holds them; "
+            f"name it one of {', '.join(_TARGET_NAMES)}"
+        )
+    return {}
 
 
 def fields_of(sample: Any) -> Fields:

@@ -11,6 +11,7 @@ from typing import Any
 from ..engine.files.atomic import remove_scratch_files
 from ..engine.files.augment import Options
 from ..engine.files.formats import suffix_of
+from ..engine.files.transform import check_fit_for_files
 from ..engine.seeding import seeds
 from ..transforms import as_transform
 from .cluster import run_on_ray
@@ -69,6 +70,7 @@ def augment_files(
         ray: the address of a Ray cluster to run on.
     """
     transform, output, options = as_transform(pipeline), Path(output), options or Options()
+    check_fit_for_files(transform)
     if copies < 1 or (workers is not None and workers < 1):
         raise ValueError(f"copies and workers must be at least 1, got {copies} and {workers}")
     if options.up:
