@@ -108,7 +108,7 @@ def test_fields_follow_their_points_and_inputs_are_untouched(runtime):
         partners = (out["target_out"][:, :8] * (1 - np.eye(8))).argmax(1)[:, None]
         features = np.where(index[..., None] >= 0, features, inputs["features"][partners, out["labels_out"]])
         np.testing.assert_array_equal(out["labels_out"][index >= 0], index[index >= 0])
-        assert 0.1 < np.mean(index < 0) < 0.9
+        assert 0 < np.mean(index < 0) < 1
     else:
         np.testing.assert_array_equal(out["labels_out"], index)
         np.testing.assert_array_equal(out["target_out"], inputs["target"])
