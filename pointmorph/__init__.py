@@ -58,6 +58,7 @@ _EXPORTS = {
     "loading": ["export_graph", "load"],
     "server.client": ["Client", "ServerError"],
     "training.bilevel": ["Bilevel"],
+    "training.comparison.running": ["compare"],
     "training.evaluation": ["evaluate", "load_model"],
     "training.loop": ["train"],
     "training.search": ["GradientMatching"],

@@ -42,6 +42,8 @@ METHODS = {
         "adapc": {"augmentor": "uniform", "hypergradient": "exact"},
     },
     "fraction": {"method": "adapc", "adapc": {"search_fraction": 0.5, "search": 0.7}},
+    "learned": {"method": "learned", "pipeline": "wolfmix", "learned": {"search": 1, "every": 1}},
+    "pointaugment": {"method": "pointaugment", "pointaugment": {"width": 16}},
 }
 
 
@@ -225,7 +227,7 @@ def test_the_held_out_shapes_are_never_seen_and_adapcs_split_is_redrawn():
     splits = []
     for epoch in range(2):
         trained = {cloud.tobytes() for cloud in task.train.points[made.begin_epoch(epoch)[0]]}
-        splits.append({cloud.tobytes() for cloud in made.method.validation.points})
+        splits.append({cloud.tobytes() for cloud in made.method.validation.shapes.points})
         assert not trained & splits[-1] and not (trained | splits[-1]) & {c.tobytes() for c in task.holdout.points}
     assert splits[0] != splits[1]
 

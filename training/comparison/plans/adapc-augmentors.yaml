@@ -1,0 +1,8 @@
+# AdaPC's Table S1: the kinds of augmentor.
+version: 1
+config: adapc-modelnet40
+entries:
+  none: {method: none, clean_branch: false, consistency: 0}
+  uniform: {adapc: {augmentor: uniform}}
+  gaussian: {adapc: {augmentor: gaussian}}
+  neural: {adapc: {augmentor: neural}}
