@@ -48,6 +48,7 @@ _EXPORTS = {
         "UniformAugmentor",
     ],
     "engine.operators.corruption": ["CORRUPTIONS"],
+    "engine.options": ["Learnable"],
     "engine.pipeline_file": ["save"],
     "engine.presets": ["preset_names"],
     "engine.primitives.dispatch": ["unfused"],
@@ -61,6 +62,7 @@ _EXPORTS = {
     "training.comparison.running": ["compare"],
     "training.evaluation": ["evaluate", "load_model"],
     "training.loop": ["train"],
+    "training.range_search": ["RangeSearch"],
     "training.search": ["GradientMatching"],
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 import pointmorph as pm
-from pointmorph.engine.options import Learnable
 from pointmorph.engine.ranges import ranges_of, with_values
 from tests.clouds import blobs
 
 
 class Lift(pm.Operator):
-    def __init__(self, height: Annotated[float, Learnable()] = 0.5, floor: float = 1.0):
+    def __init__(self, height: Annotated[float, pm.Learnable()] = 0.5, floor: float = 1.0):
         super().__init__()
         self.height = height + floor
 
