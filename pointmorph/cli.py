@@ -152,7 +152,7 @@ def export(
 
 
 Data = Annotated[str | None, Option(help='A data set\'s folder, or "shapes" for the built-in ones.')]
-Model = Annotated[str | None, Option(help="pointnet (default), pointnet-small, pointnet++ or dgcnn.")]
+Model = Annotated[str | None, Option(help="pointnet (default), pointnet-small, pointnet++, dgcnn or dgcnn-small.")]
 ConfigFile = Annotated[str | None, Option(help="A YAML file of settings, or a recipe's name. Flags override it.")]
 Task = Annotated[str | None, Option(help="classification (default) or segmentation.")]
 Points = Annotated[int | None, Option(help="How many points of each shape to use.")]

@@ -100,7 +100,7 @@ class Config(Section):
     pose: Pose | None = None
     mismatch: Mismatch = Mismatch()
 
-    model: Literal["pointnet", "pointnet-small", "pointnet++", "dgcnn", "custom"] = "pointnet"
+    model: Literal["pointnet", "pointnet-small", "pointnet++", "dgcnn", "dgcnn-small", "custom"] = "pointnet"
     method: MethodName = "fixed"
     pipeline: Location | dict[str, Any] | None = None
     augtune: AugTuneConfig = AugTuneConfig()

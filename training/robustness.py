@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..engine.cloud import Cloud
-from ..engine.compose import Compose
 from ..engine.operator import Operator
 from ..engine.operators import Corruption, Rotate, Scale
 from ..engine.operators.corruption import CORRUPTIONS
@@ -15,7 +14,10 @@ from ..engine.repeats import first_copies
 from .data.dataset import Split
 
 LEVELS = range(1, 6)
-DGCNN = dict(zip(CORRUPTIONS, ([0.906], [0.684], [0.785], [0.752], [0.793], [0.705], [0.725]), strict=True))
+DGCNN: dict[str, list[float]] = {
+    kind: [accuracy]
+    for kind, accuracy in zip(CORRUPTIONS, (0.906, 0.684, 0.785, 0.752, 0.793, 0.705, 0.725), strict=True)
+}
 """DGCNN's published accuracy on ModelNet-C, averaged over the levels."""
 
 _TURN_DEGREES = 30  # the PointWOLF supplement's Table 2 names the axes, but not the angles
@@ -40,13 +42,13 @@ def robustness_scores(score: Callable[[Split], float], test: Split, up: str) -> 
     changes |= {f"scale_{factor}": Scale(factor, factor) for factor in (0.6, 2.0)}
     return {
         "corruptions": corruptions,
-        "transforms": {name: score(_changed(test, Compose(step, up=up), 0)) for name, step in changes.items()},
+        "transforms": {name: score(_changed(test, step.with_up(up), 0)) for name, step in changes.items()},
     }
 
 
 def corruption_errors(scores: Mapping[str, list[float]], baseline: Mapping[str, list[float]]) -> dict[str, Any]:
     """ "ce", each corruption's error over the baseline's, and their mean "mce". None where the baseline made none."""
-    ratios = {
+    ratios: dict[str, float | None] = {
         kind: (1 - fmean(scores[kind])) / errors if (errors := 1 - fmean(baseline[kind])) else None
         for kind in CORRUPTIONS
     }

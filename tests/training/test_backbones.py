@@ -68,11 +68,11 @@ def test_each_backbone_learns_the_built_in_shapes(name, segmentation):
 
     torch.manual_seed(0)
     network = Network(make_backbone(name, 6, 3 if segmentation else None))
-    optimizer = torch.optim.Adam(network.parameters(), 3e-3 if name == "pointnet-small" else 1e-3)
+    optimizer = torch.optim.Adam(network.parameters(), 3e-3 if "small" in name else 1e-3)
     for module in network.modules():
         if name == "pointnet++" and isinstance(module, torch.nn.BatchNorm1d):
             module.momentum = 0.4  # offsets in a ball have a tiny variance, which a short run's average never reaches
-    for step in range({"pointnet-small": 200, "pointnet++": 25}.get(name, 45)):
+    for step in range({"pointnet-small": 200, "dgcnn-small": 100, "pointnet++": 25}.get(name, 45)):
         optimizer.zero_grad()
         Objective()(network, cloud := batch(12, step + 1), cloud).backward()
         optimizer.step()
@@ -80,3 +80,11 @@ def test_each_backbone_learns_the_built_in_shapes(name, segmentation):
     with torch.no_grad():
         right = network.eval()(test).logits.argmax(-1) == (test.labels if segmentation else test.target)
     assert right.float().mean() > 0.75  # chance is 1/6, or for parts about 1/2
+
+
+@pytest.mark.parametrize("name", ["pointnet-small", "dgcnn-small"])
+def test_a_small_model_computes_the_same_with_and_without_a_gradient(name):
+    model, points = make_backbone(name, 6).eval(), torch.rand(3, 40, 3)
+    with torch.no_grad():
+        want = model(points)
+    torch.testing.assert_close(model(points), want)

@@ -1,7 +1,7 @@
 """Classifiers and part segmenters. Each maps points [B, N, 3] to logits, [B, C] or [B, N, P]."""
 
 from .base import Backbone, Prediction
-from .dgcnn import DGCNN, DGCNNSegmenter
+from .dgcnn import DGCNN, DGCNNSegmenter, SmallDGCNN, SmallDGCNNSegmenter
 from .pointnet import PointNet, PointNetSegmenter, SmallPointNet, SmallPointNetSegmenter
 from .pointnet2 import PointNet2, PointNet2Segmenter
 
@@ -12,6 +12,7 @@ BACKBONES = {
     "pointnet-small": (SmallPointNet, SmallPointNetSegmenter),
     "pointnet++": (PointNet2, PointNet2Segmenter),
     "dgcnn": (DGCNN, DGCNNSegmenter),
+    "dgcnn-small": (SmallDGCNN, SmallDGCNNSegmenter),
 }
 
 

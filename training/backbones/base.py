@@ -67,13 +67,24 @@ def pooled(values: Tensor, axis: int) -> Tensor:
     return values.max(axis)[0] if values.requires_grad else values.amax(axis)
 
 
+@torch.jit.unused
+def wants_gradient() -> bool:
+    """Whether this is an eager pass that a backward one may follow."""
+    return torch.is_grad_enabled() and not torch.compiler.is_exporting()
+
+
+def winners(values: Tensor) -> Tensor:
+    """`argmax(1)` of [M, K, C]. Pooling an image whose channels come last is ten times as fast on a CPU."""
+    image = values.unsqueeze(1).permute(0, 3, 1, 2)
+    return nn.functional.max_pool2d(image, (1, values.size(1)), return_indices=True)[1].flatten(1)
+
+
+@torch.jit.unused
 def pooled_linear(linear: nn.Linear, values: Tensor) -> Tensor:
     """`pooled(linear(values), 1)`, whose backward pass visits only the point that wins each channel."""
-    with torch.no_grad():
-        image = (values @ linear.weight.t()).unsqueeze(1).permute(0, 3, 1, 2)  # channels last, which pools fastest
-        winners = nn.functional.max_pool2d(image, (1, values.size(1)), return_indices=True)[1].flatten(1)
-        winners += torch.arange(len(values), device=values.device).unsqueeze(1) * values.size(1)
-    rows = values.flatten(0, 1).index_select(0, winners.flatten()).unflatten(0, winners.shape)
+    best = winners(values.detach() @ linear.weight.detach().t())
+    best += torch.arange(len(values), device=values.device).unsqueeze(1) * values.size(1)
+    rows = values.flatten(0, 1).index_select(0, best.flatten()).unflatten(0, best.shape)
     return (rows * linear.weight).sum(2) + linear.bias
 
 

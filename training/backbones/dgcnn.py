@@ -1,11 +1,25 @@
-"""DGCNN (Wang et al., ACM Transactions on Graphics, 2019)."""
+"""DGCNN (Wang et al., ACM Transactions on Graphics, 2019), and a small one for CPUs."""
 
 import torch
 from torch import Tensor, nn
 
 from ...engine.primitives import neighbours
 from ...engine.primitives.neighbours import lowest
-from .base import Aligner, Backbone, JoinLayer, Layer, Prediction, grouped, head, layers, one_hot, pooled
+from .base import (
+    Aligner,
+    Backbone,
+    JoinLayer,
+    Layer,
+    Prediction,
+    grouped,
+    head,
+    layers,
+    one_hot,
+    pooled,
+    pooled_linear,
+    wants_gradient,
+    winners,
+)
 
 _LEAK = 0.2
 
@@ -78,4 +92,64 @@ class DGCNNSegmenter(Backbone):
         local = self.edges(points @ self.aligner(pooled(self.transform(points), 1)))
         features = pooled(self.embed(local), 1)
         shared = torch.cat([features, self.label(one_hot(category, self.categories, features))], 1)
+        return Prediction(self.head(self.join(local, shared)), features, None)
+
+
+class _LightEdgeConv(nn.Module):
+    """An edge convolution of one linear layer, normalised after the maximum, so that no edge needs a gradient."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.across, self.own = nn.Linear(inputs, outputs, bias=False), Layer(inputs, outputs)
+
+    def forward(self, values: Tensor, index: Tensor) -> Tensor:
+        """`values` is [P, C] for all the batch's points, and `index` [P, K] holds each one's neighbours."""
+        across = self.across(values)
+        edges = torch.embedding(across.detach(), index)
+        if not torch.jit.is_scripting() and wants_gradient():
+            most = across.gather(0, index.gather(1, winners(edges)))
+        else:
+            most = edges.amax(1)
+        return self.own.activate(most - across + self.own.linear(values))
+
+
+class _SmallStack(nn.Module):
+    """Two edge convolutions over each point's eight nearest in space. Gives the points' features, and the cloud's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = _LightEdgeConv(3, 32), _LightEdgeConv(32, 32)
+        self.embed, self.norm = nn.Linear(64, 128), nn.BatchNorm1d(128)
+
+    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        offsets = torch.arange(points.size(0), device=points.device)[:, None, None] * points.size(1)
+        index = (neighbours(points.float(), points.float(), 8) + offsets).flatten(0, 1)
+        first = self.first(points.flatten(0, 1), index)
+        local = torch.cat([first, self.second(first, index)], 1).view(points.size(0), points.size(1), 64)
+        if not torch.jit.is_scripting() and wants_gradient():
+            features = pooled_linear(self.embed, local)
+        else:
+            features = pooled(self.embed(local), 1)
+        return local, self.norm(features).relu()
+
+
+class SmallDGCNN(Backbone):
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.edges, self.head = _SmallStack(), head(128, 128, classes, dropouts=(0,))
+
+    def predict(self, points: Tensor, category: Tensor | None) -> Prediction:
+        features = self.edges(points)[1]
+        return Prediction(self.head(features), features, None)
+
+
+class SmallDGCNNSegmenter(Backbone):
+    def __init__(self, categories: int, parts: int) -> None:
+        super().__init__()
+        self.categories = categories
+        self.edges, self.join, self.head = _SmallStack(), JoinLayer(64, 128 + categories, 64), nn.Linear(64, parts)
+
+    def predict(self, points: Tensor, category: Tensor | None) -> Prediction:
+        local, features = self.edges(points)
+        shared = torch.cat([features, one_hot(category, self.categories, features)], 1)
         return Prediction(self.head(self.join(local, shared)), features, None)

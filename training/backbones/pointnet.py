@@ -6,7 +6,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from .base import Aligner, Backbone, JoinLayer, Prediction, head, layers, one_hot, pooled, pooled_linear
+from .base import Aligner, Backbone, JoinLayer, Prediction, head, layers, one_hot, pooled, pooled_linear, wants_gradient
 
 
 class _TNet(nn.Module):
@@ -61,11 +61,6 @@ class PointNetSegmenter(Backbone):
         return Prediction(self.head(self.join(torch.cat(levels, 2), shared)), features, _orthogonality(matrix))
 
 
-@torch.jit.unused
-def _exporting() -> bool:
-    return torch.compiler.is_exporting()
-
-
 def _plain(*sizes: int) -> nn.Sequential:
     """Linear maps with rectifiers between them. With no BatchNorm, they need He's initialisation."""
     linears = [nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
@@ -90,7 +85,7 @@ class SmallPointNet(Backbone):
         return pooled_linear(cast(nn.Linear, last), values.unflatten(0, points.shape[:2]))
 
     def predict(self, points: Tensor, category: Tensor | None) -> Prediction:
-        if not torch.jit.is_scripting() and torch.is_grad_enabled() and not _exporting():
+        if not torch.jit.is_scripting() and wants_gradient():
             features = self._pool_for_training(points).relu()
         else:
             features = pooled(self.points(points), 1).relu()
