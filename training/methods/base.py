@@ -20,7 +20,7 @@ class Method:
     """`none`: no augmentation. Other methods override what they need."""
 
     replayable = True
-    """Whether `augment` now does the same device work at every step, and nothing else, so a CUDA graph may replay it."""
+    """Whether `augment` now does the same device work at every step and no more, so a CUDA graph may replay it."""
 
     def __init__(self, config: Config, task: Task, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         self.config, self.task = config, task
