@@ -11,8 +11,10 @@ from .checks import check_field_shapes, check_points_shape, check_values
 from .cloud import Cloud, gathered
 from .kernels.bounds import in_range
 from .primitives.dispatch import can_fuse, is_recording
+from .primitives.draws import row_seeds
+from .primitives.placement import is_capturing, refuse_capture, uploaded
 from .repeats import first_copies
-from .seeding import resolve_seeds
+from .seeding import check_seeds, resolve_seeds, seeds
 
 _WORKING_TYPES = {np.dtype(np.float32), np.dtype(np.float64), torch.float32, torch.float64}
 
@@ -31,9 +33,9 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
 
     batch_of = _array_batch if takes_arrays and can_fuse((data,) if bare else given) else _tensor_batch
     points = _vectors("points", batch_of(given.points, lone), lone)
-    seeds = seeds_for(seed, points)
+    cloud_seeds = seeds_for(seed, points)
     if bare and not compact:
-        return _like(data, forward(Cloud(points), seeds).points, lone)
+        return _like(data, forward(Cloud(points), cloud_seeds).points, lone)
 
     own_index = given.index
     if own_index is None or compact:
@@ -41,8 +43,10 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
     normals, *others = (None if field is None else batch_of(field, lone) for field in given[1:])
     fields = [None if normals is None else _vectors("normals", normals, lone), *others]
     if isinstance(points, Tensor):
-        fields = [None if field is None else field.to(points.device) for field in fields]
-    cloud = forward(Cloud(points, *fields), seeds)
+        fields = [None if field is None else uploaded(field, points.device, "a field") for field in fields]
+        if compact and is_capturing(points.device):
+            raise RuntimeError("compact=True cannot be captured in a CUDA graph: the result's size depends on the seed")
+    cloud = forward(Cloud(points, *fields), cloud_seeds)
     if compact:
         kept = first_copies(_array(cloud.index)[0], _array(cloud.points)[0])
         cloud = gathered(cloud, _same_kind(points, kept[None]))
@@ -115,15 +119,31 @@ def _vectors(name: str, vectors: Any, lone: bool) -> Any:
 
 
 def seeds_for(seed: Any, points: Any) -> Any:
-    """One seed for each cloud of a batch, of the same kind as `points`."""
+    """One seed for each cloud of a batch, of the same kind as `points` and on its device."""
     count = points.shape[0]
+    if isinstance(points, Tensor):
+        return _tensor_seeds(seed, count, points.device)
     if seed is None:
         seed = torch.randint(2**62, (count,), device="cpu")
-    if type(seed) is not int and isinstance(seed, Tensor):
-        if isinstance(points, Tensor) and seed.dtype == torch.int64 and seed.shape == (count,):
-            return seed.to(points.device)
-        seed = seed.numpy(force=True)
-    return _same_kind(points, resolve_seeds(seed, count))
+    return resolve_seeds(seed if type(seed) is int or not isinstance(seed, Tensor) else seed.numpy(force=True), count)
+
+
+def _tensor_seeds(seed: Any, count: int, device: torch.device) -> Tensor:
+    """Nothing here reads a value back from a GPU, or waits for it."""
+    if seed is None:
+        return torch.randint(2**62, (count,), device=device)
+    if not isinstance(seed, Tensor) or seed.is_cpu:
+        refuse_capture(device, "the seed", f"pass an int64 tensor on {device} and refill it between replays, or None")
+    if torch.compiler.is_dynamo_compiling() and not isinstance(seed, Tensor):
+        seed = torch.full((), seed, dtype=torch.int64, device=device) if type(seed) is int else torch.as_tensor(seed)
+    if type(seed) is int:
+        return torch.arange(count, device=device) + int(seeds(seed, 1)[0])
+    if not isinstance(seed, Tensor) or (seed.dtype == torch.uint64 and seed.is_cpu):  # whose range needs checking
+        seed = torch.from_numpy(resolve_seeds(seed, count))
+    integral = not (seed.is_floating_point() or seed.is_complex() or seed.dtype == torch.bool)
+    check_seeds(seed, integral, count)
+    seed = uploaded(seed.long(), device, "the seed")
+    return seed if seed.ndim else row_seeds(seed, count)
 
 
 def _row_numbers(points: Any, lone: bool) -> Any:

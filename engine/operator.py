@@ -113,7 +113,7 @@ class Operator(nn.Module):
         Args:
             data: tensors or NumPy arrays. They are never changed.
             seed: an integer, which stands for `seeds(seed, B)`; or one integer for each cloud; or None, to draw
-                them from torch's generator.
+                them from torch's generator for the data's device. In a CUDA graph, only None or a tensor on the GPU.
             compact: for a lone cloud, drop the repeats with which dropout, crop and sampling fill it.
         """
         if isinstance(data, (Scan, list)):

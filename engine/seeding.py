@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 _INT64 = range(-(2**63), 2**63)
 _MASK = 2**64 - 1
 
+SPLITMIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+"""SplitMix64's increment and its two multipliers."""
+
 
 def seeds(seed: int, count: int, *, start: int = 0) -> NDArray[np.int64]:
     """The seeds of rows `start` to `start + count - 1` of a batch that is called with `seed`.
@@ -24,9 +27,9 @@ def seeds(seed: int, count: int, *, start: int = 0) -> NDArray[np.int64]:
         raise ValueError(f"seed must fit in an int64, got {seed}")
     if count < 0 or start < 0:
         raise ValueError(f"count and start must not be negative, got {count} and {start}")
-    state = (seed + 0x9E3779B97F4A7C15) & _MASK
-    state = ((state ^ state >> 30) * 0xBF58476D1CE4E5B9) & _MASK
-    state = ((state ^ state >> 27) * 0x94D049BB133111EB) & _MASK
+    state = (seed + SPLITMIX[0]) & _MASK
+    state = ((state ^ state >> 30) * SPLITMIX[1]) & _MASK
+    state = ((state ^ state >> 27) * SPLITMIX[2]) & _MASK
     first = ((state ^ state >> 31) >> 2) + start
     return np.arange(first, first + count, dtype=np.int64)
 
@@ -53,10 +56,13 @@ def resolve_seeds(seed: Any, count: int) -> NDArray[np.int64]:
     if type(seed) is int:
         return seeds(seed, count)
     given = np.asarray(seed)
-    if given.dtype.kind not in "iu" or (given.size and int(given.max()) not in _INT64):
+    check_seeds(given, given.dtype.kind in "iu" and (not given.size or int(given.max()) in _INT64), count)
+    return given.astype(np.int64) if given.ndim else seeds(int(given), count)
+
+
+def check_seeds(given: Any, integral: bool, count: int) -> None:
+    """Raises unless an array or tensor is `integral`, and is one seed or one for each of `count` clouds."""
+    if not integral:
         raise TypeError(f"seed must be an integer or an array of integers that fit in int64, got {given.dtype}")
-    if given.ndim == 0:
-        return seeds(int(given), count)
-    if given.shape != (count,):
+    if given.ndim and given.shape != (count,):
         raise ValueError(f"seed must hold one value for each cloud, shape [{count}], got {list(given.shape)}")
-    return given.astype(np.int64)

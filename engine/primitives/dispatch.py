@@ -3,14 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+
+from .. import triton_kernels
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -19,20 +21,44 @@ _PLAIN = (Tensor, torch.nn.Parameter)
 _UNCOMPILED = (torch.float16, torch.bfloat16)
 _MOST_VIEWS = 256
 _views: dict[tuple[Any, ...], Any] = {}
-_fusing = ContextVar("fusing", default=True)
+
+
+class _Choice(NamedTuple):
+    """Which kernels may run."""
+
+    numba: bool = True
+    triton: frozenset[str] | None = None  # None stands for the defaults
+    triton_device: str = "cuda"
+
+
+_DEFAULT = _Choice()
+_choice = ContextVar("choice", default=_DEFAULT)
 
 for_onnx = ContextVar("for_onnx", default=False)
 """Set while a graph is captured for ONNX, whose runtimes have their own costs."""
 
 
 @contextmanager
-def unfused() -> Iterator[None]:
-    """Within this block, primitives run their tensor definitions even where a kernel could."""
-    token = _fusing.set(False)
+def _choosing(choice: _Choice) -> Iterator[None]:
+    token = _choice.set(choice)
     try:
         yield
     finally:
-        _fusing.reset(token)
+        _choice.reset(token)
+
+
+def unfused() -> AbstractContextManager[None]:
+    """Within this block, primitives run their tensor definitions even where a kernel could."""
+    return _choosing(_Choice(False, frozenset()))
+
+
+def using_triton(*names: str, device: str = "cuda") -> AbstractContextManager[None]:
+    """Within this block, CUDA tensors take these Triton kernels, or all if none is named, whether proven or not.
+
+    With `device="cpu"`, CPU tensors take them in place of Numba's, which needs TRITON_INTERPRET=1.
+    """
+    kind = torch.device(device).type
+    return _choosing(_Choice(kind != "cpu", triton_kernels.checked(names or triton_kernels.KERNELS), kind))
 
 
 def is_recording() -> bool:
@@ -56,17 +82,30 @@ def is_for_onnx() -> bool:
     return False if torch.jit.is_scripting() else _capturing_for_onnx()
 
 
-def can_fuse(values: Iterable[Any], differentiable: bool = True) -> bool:
-    """Whether kernels may work on the tensors among `values`."""
-    if is_recording() or not _fusing.get():
-        return False
+def _are_plain(values: Iterable[Any], differentiable: bool, on_cpu: bool) -> bool:
     for value in values:
         if isinstance(value, Tensor):
-            if type(value) not in _PLAIN or not value.is_cpu or value.dtype in _UNCOMPILED:
+            if type(value) not in _PLAIN or (on_cpu and not value.is_cpu) or value.dtype in _UNCOMPILED:
                 return False
             if value.requires_grad and differentiable and torch.is_grad_enabled():
                 return False
     return True
+
+
+def can_fuse(values: Iterable[Any], differentiable: bool = True) -> bool:
+    """Whether Numba's kernels may work on the tensors among `values`."""
+    return not is_recording() and _choice.get().numba and _are_plain(values, differentiable, True)
+
+
+def _takes_triton(name: str, args: tuple[Any, ...], differentiable: bool) -> bool:
+    if is_recording():
+        return False
+    _, names, device = _choice.get()
+    return (
+        args[0].device.type == device
+        and name in (triton_kernels.defaults() if names is None else names)
+        and _are_plain(args, differentiable, False)
+    )
 
 
 def _view(constant: Tensor) -> Any:
@@ -80,17 +119,41 @@ def _view(constant: Tensor) -> Any:
     return view
 
 
+def _as_operation(definition: Callable[..., Any], run: Callable[..., Tensor], outline: Callable[..., Tensor]) -> Any:
+    """`run` as one operation of torch's, which its compiler calls and does not look into."""
+    name = f"pointmorph::{definition.__name__}"
+    torch.library.define(name, torch.library.infer_schema(definition, mutates_args=()))
+    torch.library.impl(name, "CompositeExplicitAutograd", lambda *args: run(*args).contiguous())
+    torch.library.register_fake(name, outline)
+    return getattr(torch.ops.pointmorph, definition.__name__).default
+
+
 def primitive(
-    kernel: Callable[..., Any], *, differentiable: bool = True
+    kernel: Callable[..., Any], *, differentiable: bool = True, outline: Callable[..., Tensor] | None = None
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Pairs a definition with `kernel`, which takes and gives arrays where the definition has tensors.
 
+    On CUDA, the Triton kernel with the definition's name stands in for it, if there is one and it is switched on.
     If its first argument is a NumPy array, a primitive gives arrays back: see `Operator.takes_arrays`.
     One that is not `differentiable` gives integers, so its kernel can run even where a gradient is wanted.
+    If it also has an `outline`, which makes an empty result from the arguments, `torch.compile` leaves it whole:
+    the compiler would unroll its loops, and round its near-ties differently.
     """
 
     def decorate(definition: Callable[_P, _R]) -> Callable[_P, _R]:
-        signature = inspect.signature(definition)
+        name, signature = definition.__name__, inspect.signature(definition)
+
+        def on_tensors(*args: Any) -> Any:
+            if not can_fuse(args, differentiable):
+                if _takes_triton(name, args, differentiable):
+                    return triton_kernels.load(name)(*args)
+                return definition(*args)  # type: ignore[call-arg]
+            result = kernel(*[arg.contiguous().numpy(force=True) if isinstance(arg, Tensor) else arg for arg in args])
+            if type(result) is tuple:
+                return tuple([None if array is None else torch.from_numpy(array) for array in result])
+            return torch.from_numpy(result)
+
+        operation = None if outline is None else _as_operation(definition, on_tensors, outline)
 
         @functools.wraps(definition)
         def dispatch(*args: Any, **kwargs: Any) -> Any:
@@ -98,12 +161,9 @@ def primitive(
                 args = signature.bind(*args, **kwargs).args
             if type(args[0]) is np.ndarray:
                 return kernel(*[_view(arg) if type(arg) is Tensor else arg for arg in args])
-            if not can_fuse(args, differentiable):
-                return definition(*args)  # type: ignore[call-arg]
-            result = kernel(*[arg.contiguous().numpy(force=True) if isinstance(arg, Tensor) else arg for arg in args])
-            if type(result) is tuple:
-                return tuple([None if array is None else torch.from_numpy(array) for array in result])
-            return torch.from_numpy(result)
+            if operation is not None and torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
+                return operation(*args)
+            return on_tensors(*args)
 
         dispatch.__prepare_scriptable__ = lambda: definition  # type: ignore[attr-defined]
         return dispatch

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .. import constants
+from .. import constants, seeding
 from ..kernels import draws as kernels
 from .dispatch import primitive
+from .placement import placed
 
 
 def _key(seeds: Tensor, recipe: tuple[int, int, int]) -> Tensor:
@@ -34,6 +35,23 @@ def _hash(seeds: Tensor, count: int, stream: int) -> Tensor:
 
 def _unit(seeds: Tensor, count: int, stream: int) -> Tensor:
     return (_hash(seeds, count, stream).double() + 0.5) / constants.WORD
+
+
+def _stirred(state: Tensor, places: int) -> Tensor:
+    """`state ^ state >> places`, as if it were unsigned."""
+    return state ^ (state >> places) & (2 ** (64 - places) - 1)
+
+
+@primitive(
+    lambda seed, count: seeding.seeds(int(seed), count),
+    differentiable=False,
+    outline=lambda seed, count: seed.new_empty(count),
+)
+def row_seeds(seed: Tensor, count: int) -> Tensor:
+    """`seeding.seeds` of an int64 `seed` with no axes, on its device. It relies on overflow, so no graph exports it."""
+    gamma, first, second = (number - 2**64 for number in seeding.SPLITMIX)  # the same bits, as an int64
+    state = _stirred(_stirred(_stirred(seed + gamma, 30) * first, 27) * second, 31)
+    return ((state >> 2) & (2**62 - 1)) + torch.arange(count, device=seed.device)
 
 
 @primitive(kernels.bits)
@@ -58,7 +76,7 @@ def uniform(seeds: Tensor, count: int, stream: int) -> Tensor:
 @primitive(kernels.between)
 def between(seeds: Tensor, bounds: Tensor, stream: int) -> Tensor:
     """float64 [B, ...], uniform between `bounds[0]` and `bounds[1]`, and differentiable in them."""
-    low, high = bounds.to(seeds.device, torch.float64).unbind(0)
+    low, high = placed(bounds, seeds.device).double().unbind(0)
     return low + _unit(seeds, low.numel(), stream).unflatten(1, low.shape) * (high - low)
 
 
@@ -78,7 +96,7 @@ def choice_table(weights: Sequence[float], rows: Sequence[Sequence[float]]) -> T
 @primitive(kernels.choice)
 def choice(seeds: Tensor, table: Tensor, count: int, stream: int) -> Tensor:
     """float64 [B, count, K]: rows drawn from a `choice_table`."""
-    table = table.to(seeds.device)
+    table = placed(table, seeds.device)
     chosen = (table[:-1, 0] <= _unit(seeds, count, stream).unsqueeze(2)).float().sum(2)
     return torch.embedding(table[:, 1:], chosen.long())
 
@@ -96,14 +114,14 @@ def _gaussian(seeds: Tensor, count: int, stream: int, dtype: torch.dtype) -> Ten
 def normal(seeds: Tensor, count: int, spread: Tensor, stream: int, double: bool) -> Tensor:
     """[B, count] from N(0, spread[0]**2), clipped to within spread[1]; float64 if `double`, else float32."""
     dtype = torch.float64 if double else torch.float32
-    std, clip = spread.to(seeds.device, dtype).unbind(0)
+    std, clip = placed(spread, seeds.device).to(dtype).unbind(0)
     return torch.minimum(torch.maximum(std * _gaussian(seeds, count, stream, dtype), -clip), clip)
 
 
 @primitive(kernels.normal_between)
 def normal_between(seeds: Tensor, bounds: Tensor, std: float, stream: int) -> Tensor:
     """float64 [B, K], normal about the middle of `bounds`, [2, K], and clipped to them."""
-    low, high = bounds.to(seeds.device, torch.float64).unbind(0)
+    low, high = placed(bounds, seeds.device).double().unbind(0)
     values = (low + high) / 2 + std * _gaussian(seeds, low.size(0), stream, torch.float64)
     return torch.minimum(torch.maximum(values, low), high)
 
@@ -120,7 +138,7 @@ def directions(seeds: Tensor, count: int, stream: int) -> Tensor:
 def permutation(seeds: Tensor, size: int, count: int, stream: int) -> Tensor:
     """int64 [B, count]: the start of a random order of `size` things, which begins again if it runs out."""
     # The index makes every key distinct, so any sort gives the same order.
-    keys = _hash(seeds, size, stream) * constants.WORD + torch.arange(size, device=seeds.device)
+    keys = bits(seeds, size, stream).long() * constants.WORD + torch.arange(size, device=seeds.device)
     return keys.sort(1)[1].index_select(1, wrapped(count, size, seeds.device))
 
 

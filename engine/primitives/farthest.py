@@ -49,7 +49,11 @@ def _in_order(points: Tensor, start: Tensor, count: int) -> Tensor:
     return torch.cat(chosen, 1)
 
 
-@primitive(kernels.farthest_points, differentiable=False)
+def _outline(points: Tensor, start: Tensor, count: int) -> Tensor:
+    return points.new_empty((points.size(0), count), dtype=torch.int64)
+
+
+@primitive(kernels.farthest_points, differentiable=False, outline=_outline)
 def farthest_points(points: Tensor, start: Tensor, count: int) -> Tensor:
     """int64 [B, count]: from point `start`, [B, 1], each next point is the farthest from all before it.
 

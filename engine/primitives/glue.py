@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from .dispatch import primitive
+from .placement import placed
 
 
 @primitive(lambda _, constant: constant)
 def beside(model: Tensor, constant: Tensor) -> Tensor:
     """An operator's `constant`, ready for arithmetic with `model`."""
-    return constant.to(model.device)
+    return placed(constant, model.device)
 
 
 @primitive(lambda first, second: np.concatenate([first, second], 1, dtype=first.dtype))

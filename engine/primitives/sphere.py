@@ -11,10 +11,12 @@ from .dispatch import primitive
 
 def centroid(planes: Tensor) -> Tensor:
     """float64 [B, 3, 1] for planes [B, 3, N]. Identical points give exactly that point."""
+    # On CUDA, torch would multiply by the reciprocal of a plain number, which rounds twice.
+    count = torch.full([1], planes.size(2), dtype=torch.int64, device=planes.device)
     if planes.dtype != torch.float64:
-        return planes.double().sum(2, keepdim=True) / planes.size(2)
+        return planes.double().sum(2, keepdim=True) / count
     origin = planes[:, :, :1]
-    return origin + (planes - origin).sum(2, keepdim=True) / planes.size(2)
+    return origin + (planes - origin).sum(2, keepdim=True) / count
 
 
 def radius_of(offsets: Tensor) -> tuple[Tensor, Tensor]:
