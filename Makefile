@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+TRITON_VERSION ?= 3.6.0
+TRITON := build/triton-$(TRITON_VERSION)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo test test-slow test-integrations soak lint bench bench-serving
+.PHONY: setup demo test test-slow test-triton test-integrations gpu-check soak links lint bench bench-serving
 
 setup: .venv/installed
 
@@ -38,12 +41,30 @@ test-slow: .venv/kernels-current
 test-integrations: .venv/kernels-current .venv/ray-installed
 	$(BIN)/pytest -m integration $(PYTEST_ARGS)
 
-# mypy cannot follow setuptools' package-dir, so it reads a tree of links in the installed layout.
-lint: setup
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
+# It is kept out of .venv, where a CUDA build of torch would pin another version.
+$(TRITON)/installed: | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) triton==$(TRITON_VERSION)
+	touch $@
+
+# Triton chooses between its interpreter and its compiler when it is imported, so each gets a process.
+test-triton: export PYTHONPATH := $(abspath $(TRITON))
+test-triton: .venv/kernels-current $(TRITON)/installed
+	TRITON_INTERPRET=1 $(BIN)/pytest tests/triton_kernels/test_interpreted.py $(PYTEST_ARGS)
+	TRITON_INTERPRET=0 $(BIN)/pytest tests/triton_kernels/test_compiled.py tests/triton_kernels/test_gpu_check.py $(PYTEST_ARGS)
+
+# It installs nothing. The safe path keeps the folder pointmorph/ from hiding the links.
+gpu-check: links
+	PYTHONSAFEPATH=1 PYTHONPATH="$(CURDIR)/build/links:$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" \
+		$(GPU_PYTHON) -m tests.gpu_check $(GPU_CHECK_ARGS)
+
+# The source in its installed layout, for whatever cannot follow setuptools' package-dir.
+links:
 	rm -rf build/links && mkdir -p build/links/pointmorph
 	ln -s $(abspath $(wildcard pointmorph/*.py pointmorph/[a-z]*/) engine export server training) build/links/pointmorph
+
+lint: setup links
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
 	cd build/links && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p pointmorph
 
 bench: .venv/kernels-current .venv/bench-installed

@@ -119,12 +119,12 @@ def _view(constant: Tensor) -> Any:
     return view
 
 
-def _as_operation(definition: Callable[..., Any], run: Callable[..., Tensor], outline: Callable[..., Tensor]) -> Any:
+def _as_operation(definition: Callable[..., Any], run: Callable[..., Tensor], outline: Callable[..., Any]) -> Any:
     """`run` as one operation of torch's, which its compiler calls and does not look into."""
     name = f"pointmorph::{definition.__name__}"
     torch.library.define(name, torch.library.infer_schema(definition, mutates_args=()))
     torch.library.impl(name, "CompositeExplicitAutograd", lambda *args: run(*args).contiguous())
-    torch.library.register_fake(name, outline)
+    torch.library.register_fake(name, lambda *args: outline(*args).contiguous())
     return getattr(torch.ops.pointmorph, definition.__name__).default
 
 
@@ -135,9 +135,9 @@ def primitive(
 
     On CUDA, the Triton kernel with the definition's name stands in for it, if there is one and it is switched on.
     If its first argument is a NumPy array, a primitive gives arrays back: see `Operator.takes_arrays`.
-    One that is not `differentiable` gives integers, so its kernel can run even where a gradient is wanted.
-    If it also has an `outline`, which makes an empty result from the arguments, `torch.compile` leaves it whole:
-    the compiler would unroll its loops, and round its near-ties differently.
+    One that is not `differentiable` gives one tensor of integers, so its kernel can run even where a gradient is
+    wanted. `torch.compile` leaves it whole, as it would unroll its loops and round its near-ties differently, and
+    learns the result's shape from the definition, or from `outline` if that is quicker.
     """
 
     def decorate(definition: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -153,7 +153,7 @@ def primitive(
                 return tuple([None if array is None else torch.from_numpy(array) for array in result])
             return torch.from_numpy(result)
 
-        operation = None if outline is None else _as_operation(definition, on_tensors, outline)
+        operation = None if differentiable else _as_operation(definition, on_tensors, outline or definition)
 
         @functools.wraps(definition)
         def dispatch(*args: Any, **kwargs: Any) -> Any:

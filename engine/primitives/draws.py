@@ -42,11 +42,7 @@ def _stirred(state: Tensor, places: int) -> Tensor:
     return state ^ (state >> places) & (2 ** (64 - places) - 1)
 
 
-@primitive(
-    lambda seed, count: seeding.seeds(int(seed), count),
-    differentiable=False,
-    outline=lambda seed, count: seed.new_empty(count),
-)
+@primitive(lambda seed, count: seeding.seeds(int(seed), count), differentiable=False)
 def row_seeds(seed: Tensor, count: int) -> Tensor:
     """`seeding.seeds` of an int64 `seed` with no axes, on its device. It relies on overflow, so no graph exports it."""
     gamma, first, second = (number - 2**64 for number in seeding.SPLITMIX)  # the same bits, as an int64

@@ -31,7 +31,7 @@ def _pad_array(field: Any, count: int, value: int) -> Any:
 @primitive(_pad_array)
 def padded(field: Tensor, count: int, value: int) -> Tensor:
     """A per-point `field` with `count` more points of `value`. An unsigned one becomes int64 to hold a -1."""
-    if value < 0 and not field.is_signed():
+    if value < 0 and field.dtype in [torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64]:
         field = field.long()
     shape = list(field.shape)
     shape[1] = count

@@ -38,11 +38,7 @@ def _box_distance(x: Tensor, y: Tensor, z: Tensor, index: Tensor) -> Tensor:
     return torch.maximum(torch.maximum(dx.abs(), dy.abs()), dz.abs())
 
 
-def _outline(points: Tensor, *_: object) -> Tensor:
-    return points.new_empty(points.shape[:2], dtype=torch.int32)
-
-
-@primitive(kernels.distances, differentiable=False, outline=_outline)
+@primitive(kernels.distances, differentiable=False)
 def distances(points: Tensor, centres: Tensor, box: bool) -> Tensor:
     """int32 [B, N]: how far each point is from the nearest of the points `centres`, [B, K], in cells.
 
@@ -53,7 +49,7 @@ def distances(points: Tensor, centres: Tensor, box: bool) -> Tensor:
     return torch.stack(each).amin(0)
 
 
-@primitive(kernels.heights, differentiable=False, outline=_outline)
+@primitive(kernels.heights, differentiable=False)
 def heights(points: Tensor, direction: Tensor) -> Tensor:
     """int32 [B, N]: how far each point lies along `direction`, [B, 3], a vector no longer than 2."""
     x, y, z = snap(points).unbind(1)

@@ -27,11 +27,7 @@ def lowest(values: Tensor, count: int, filler: int) -> tuple[Tensor, Tensor]:
     return found, index
 
 
-def _outline(points: Tensor, queries: Tensor, count: int, *_: object) -> Tensor:
-    return points.new_empty((points.size(0), queries.size(1), count), dtype=torch.int64)
-
-
-@primitive(kernels.neighbours, differentiable=False, outline=_outline)
+@primitive(kernels.neighbours, differentiable=False)
 def neighbours(points: Tensor, queries: Tensor, count: int) -> Tensor:
     """int64 [B, M, count]: the rows of `points` nearest to each of `queries`, [B, M, 3], nearest first.
 
@@ -43,7 +39,7 @@ def neighbours(points: Tensor, queries: Tensor, count: int) -> Tensor:
     return index.index_select(2, wrapped(count, size, points.device))
 
 
-@primitive(kernels.within, differentiable=False, outline=_outline)
+@primitive(kernels.within, differentiable=False)
 def within(points: Tensor, queries: Tensor, count: int, radius: float) -> Tensor:
     """int64 [B, M, count]: the first rows of `points` within `radius` of each query, as PointNet++ groups them.
 

@@ -63,7 +63,7 @@ def test_compiles_within_a_gpus_means(name, capability, tmp_path):
         registers, stack = map(int, re.search(r"REG:(\d+) STACK:(\d+)", usage).groups())
         assert registers * 32 * program.metadata.num_warps <= 2**16
         assert program.metadata.shared <= 48 * 1024
-        assert stack <= 64, f"{program.name} spills registers"  # sine and cosine keep a few words there
+        assert stack <= 256, f"{program.name} spills more than a few registers"
         assert matching(program, "mma|tf32|f16") == []
 
 

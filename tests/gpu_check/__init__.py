@@ -1,0 +1,1 @@
+"""`make gpu-check`: all that can only be shown on a GPU, in one report. None of it needs pytest."""
