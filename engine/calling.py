@@ -16,7 +16,7 @@ from .primitives.placement import is_capturing, refuse_capture, uploaded
 from .repeats import first_copies
 from .seeding import check_seeds, resolve_seeds, seeds
 
-_WORKING_TYPES = {np.dtype(np.float32), np.dtype(np.float64), torch.float32, torch.float64}
+_ARRAY_TYPES, _TENSOR_TYPES = {np.dtype(np.float32), np.dtype(np.float64)}, {torch.float32, torch.float64}
 
 
 def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: Any, seed: Any, compact: bool) -> Any:
@@ -54,10 +54,9 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
             cloud = cloud._replace(index=_same_kind(points, np.append(_array(own_index), -1)[_array(cloud.index)]))
     if bare:
         return _like(data, cloud.points, lone)
-    models = (data.points if field is None else field for field in data)
-    return Cloud._make(
-        None if out is None else _like(model, out, lone) for model, out in zip(models, cloud, strict=True)
-    )
+    # Lists, as torch 2.11's compiler fails on a generator that feeds a named tuple.
+    models = [data.points if field is None else field for field in data]
+    return Cloud(*[None if out is None else _like(model, out, lone) for model, out in zip(models, cloud, strict=True)])
 
 
 def _check_shapes(cloud: Cloud, bare: bool) -> None:
@@ -107,7 +106,7 @@ def _same_kind(points: Any, array: Any) -> Any:
 def _vectors(name: str, vectors: Any, lone: bool) -> Any:
     """Points or normals in float32 or float64. Their values are checked if they are on the CPU."""
     is_array = type(vectors) is np.ndarray
-    if vectors.dtype not in _WORKING_TYPES:
+    if vectors.dtype not in (_ARRAY_TYPES if is_array else _TENSOR_TYPES):
         if not (vectors.dtype == np.float16 if is_array else vectors.is_floating_point()):
             raise TypeError(f"{name} must be float16, float32 or float64, got {vectors.dtype}")
         vectors = vectors.astype(np.float32) if is_array else vectors.float()

@@ -72,9 +72,14 @@ def is_recording() -> bool:
     )
 
 
+def is_exporting() -> bool:
+    """Whether `torch.export` is at work. Torch 2.11's own function also says so under a plain `torch.compile`."""
+    return torch.compiler._is_exporting_flag
+
+
 @torch.jit.unused
 def _capturing_for_onnx() -> bool:
-    return torch.compiler.is_exporting() and for_onnx.get()
+    return is_exporting() and for_onnx.get()
 
 
 def is_for_onnx() -> bool:
@@ -161,7 +166,7 @@ def primitive(
                 args = signature.bind(*args, **kwargs).args
             if type(args[0]) is np.ndarray:
                 return kernel(*[_view(arg) if type(arg) is Tensor else arg for arg in args])
-            if operation is not None and torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
+            if operation is not None and torch.compiler.is_dynamo_compiling() and not is_exporting():
                 return operation(*args)
             return on_tensors(*args)
 
