@@ -56,7 +56,8 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
         return _like(data, cloud.points, lone)
     # Lists, as torch 2.11's compiler fails on a generator that feeds a named tuple.
     models = [data.points if field is None else field for field in data]
-    return Cloud(*[None if out is None else _like(model, out, lone) for model, out in zip(models, cloud, strict=True)])
+    outs: Any = [None if out is None else _like(model, out, lone) for model, out in zip(models, cloud, strict=True)]
+    return Cloud(*outs)
 
 
 def _check_shapes(cloud: Cloud, bare: bool) -> None:
