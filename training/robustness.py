@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..engine.cloud import Cloud
 from ..engine.operator import Operator
 from ..engine.operators import Corruption, Rotate, Scale
 from ..engine.operators.corruption import CORRUPTIONS
+from ..engine.options import Axis
 from ..engine.repeats import first_copies
 from .data.dataset import Split
 
@@ -38,7 +39,7 @@ def robustness_scores(score: Callable[[Split], float], test: Split, up: str) -> 
         kind: [score(_changed(test, Corruption(kind, level), 10 * number + level)) for level in LEVELS]
         for number, kind in enumerate(CORRUPTIONS)
     }
-    changes: dict[str, Operator] = {f"rotate_{axis}": Rotate(_TURN_DEGREES, axis=axis) for axis in "xyz"}
+    changes: dict[str, Operator] = {f"rotate_{axis}": Rotate(_TURN_DEGREES, axis=axis) for axis in get_args(Axis)}
     changes |= {f"scale_{factor}": Scale(factor, factor) for factor in (0.6, 2.0)}
     return {
         "corruptions": corruptions,
