@@ -11,7 +11,7 @@ from .compose import Compose
 from .modes import evaluating
 from .operator import Operator
 from .primitives import scale_shift, unit_sphere
-from .primitives.dispatch import is_recording
+from .primitives.dispatch import is_exporting, is_recording
 
 _DESCENT_STEPS = 10
 
@@ -195,7 +195,7 @@ class AugTune(Operator):
 
 @torch.jit.unused
 def _exporting() -> bool:
-    return torch.compiler.is_exporting()
+    return is_exporting()
 
 
 @torch.jit.unused

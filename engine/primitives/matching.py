@@ -14,6 +14,7 @@ from .. import constants
 from ..kernels import matching as kernels
 from .dispatch import primitive
 from .grid import snap
+from .placement import placed
 
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67)
 
@@ -92,7 +93,7 @@ def matching(points: Tensor, others: Tensor, plan: Tensor) -> Tensor:
 
     Moving or scaling either cloud does not change the best matching, so each is snapped to a grid of its own.
     """
-    plan = plan.to(points.device).long()
+    plan = placed(plan, points.device).long()
     shifts = plan[:, :3]
     strides = plan[:, 3:] % torch.full([1], (points.size(1) + 1) // 2, dtype=torch.int64, device=points.device) + 1
     pairs = _swept(torch.cat([_side(points), _side(others)], 1), shifts, strides)

@@ -66,8 +66,6 @@ def test_an_operator_left_on_the_host_sends_its_constants_once(name):
     CASES[name](cloud, seeds)
     with Uploads() as uploads:
         CASES[name](cloud, seeds)
-    if uploads.seen and isinstance(CASES[name], pm.PointCutMix | pm.PointMixup):
-        pytest.xfail("`matching` moves its plan with `to`, where other primitives use `placed`")
     assert uploads.seen == []
 
 

@@ -28,9 +28,23 @@ def _trains(setting, method):
     return "; ".join([f"accuracy {accuracy:.2f}", *sorted(notes)])
 
 
+def _replays(setting, optimizer):
+    options = {"data": "shapes", "model": "pointnet-small", "pipeline": "wolfmix", "device": setting.device}
+    options |= {"optimizer": optimizer, "epochs": 2, "points": 32, "per_class": 8, "batch_size": 8, "holdout": 0}
+    losses = []
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)  # which a fall back to eager steps gives
+        for replay in (True, False):
+            losses.append(pm.train(Path(folder) / str(replay), quiet=True, replay=replay, **options)["loss"])
+    assert math.isclose(*losses, rel_tol=1e-2), f"test losses with and without replay: {losses}"
+    return f"test loss {losses[0]:.4f}, and {losses[1]:.4f} in eager mode"
+
+
 def training(setting):
     for method in METHODS:
         yield method, partial(_trains, setting, method)
+    for optimizer in ("adam", "sgd"):
+        yield f"replayed steps, {optimizer}", partial(_replays, setting, optimizer)
 
 
 def _need_onnxruntime(setting):
