@@ -16,3 +16,4 @@ entries:
     pointaugment: {width: 64}
     clean_branch: true
     pipeline: {version: 1, frame: object, steps: [Scale, Translate]}
+  robust: robust

@@ -11,3 +11,4 @@ entries:
   PointCutMix-R:
     pipeline: {version: 1, frame: object, steps: [PointCutMix: {p: 0.5}, Scale, Translate]}
   WOLFMix: wolfmix
+  robust: robust
