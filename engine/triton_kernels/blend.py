@@ -85,8 +85,8 @@ def _blend(
     """To normalise a cloud of many tiles, it leaves the blend in the unit sphere for `_restore`."""
     dtype: tl.constexpr = tl.float64 if DOUBLE else tl.float32
     row, index = tile_of(base, count, BLOCK)
-    start, mask = row * count * 3, index < count
-    point = cast(load(points + start + index * 3, mask), dtype)
+    start, at, mask = row * count * 3, (row * count + index) * 3, index < count
+    point = cast(load(points + at, mask), dtype)
     centre, radius, inverse = sphere_of(points + start, point, mask, count, spheres, row)
     unit, frame = scaled(minus(point, centre), inverse), (points + start, count, centre, inverse)
     anchors = rows + row * M, falloffs + row * falloff_row, falloff_stride
@@ -95,16 +95,16 @@ def _blend(
     moved = warp[0]
 
     if normals is not None:
-        normal = cast(load(normals + start + index * 3, mask), dtype)
+        normal = cast(load(normals + at, mask), dtype)
         normal = carried_normal(_jacobian(unit, warp, frame, anchors, maps, M), normal)
-        store(normals_out + start + index * 3, normal, mask)
+        store(normals_out + at, normal, mask)
 
     if not NORMALIZE:
         moved = plus(scaled(moved, radius), centre)
     elif spheres is None:
         middle, _size, shrink = held_sphere(moved, _first(moved, index), mask, count)
         moved = plus(scaled(minus(moved, middle), radius * shrink), centre)
-    store(out + start + index * 3, moved, mask)
+    store(out + at, moved, mask)
 
 
 @kernel(contract=True)

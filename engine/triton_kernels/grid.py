@@ -19,7 +19,7 @@ from .runtime import (
     tile_of,
     tiles,
 )
-from .vectors import dot, largest, load, load_one, minus, reciprocal, scaled, store
+from .vectors import dot, largest, load, load_one, minus, offset_of, reciprocal, scaled, store
 
 _GRID, _SMALLEST_SQUARE = tl.constexpr(constants.GRID), tl.constexpr(constants.SMALLEST_SQUARE)
 _FAR = tl.constexpr(2**31 - 1)
@@ -47,7 +47,7 @@ def square_distance(a: Vector, b: Vector) -> Block:
 @inline
 def padded_points(cloud: Pointer, index: Block, count: Block) -> Vector:
     """The points `index`, where the nearest one stands in for any that is out of range. It widens no box."""
-    return load_one(cloud + tl.minimum(tl.maximum(index, 0), count - 1) * 3, 1, cloud.dtype.element_ty)
+    return load_one(cloud + offset_of(tl.minimum(tl.maximum(index, 0), count - 1)), 1, cloud.dtype.element_ty)
 
 
 @inline
@@ -121,7 +121,7 @@ def _distances(
 ) -> None:  # fmt: skip
     row, index = tile_of(base, count, BLOCK)
     cloud = cells + row * count * 3
-    cell, nearest, taken = load(cloud + index * 3, index < count), tl.full((BLOCK,), _FAR, tl.int32), 0
+    cell, nearest, taken = load(cloud + offset_of(index), index < count), tl.full((BLOCK,), _FAR, tl.int32), 0
     while taken < width:
         centre = padded_points(cloud, tl.load(centres + row * width + taken), count)
         nearest = tl.minimum(nearest, largest(minus(cell, centre)) if BOX else square_distance(cell, centre))

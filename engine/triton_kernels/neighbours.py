@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .grid import snap, square_distance
 from .runtime import TILE, Block, Pointer, Vector, cycled, fitted, inline, kernel, program_number, sizes_of
-from .vectors import load, load_one
+from .vectors import load, load_one, offset_of
 
 SLOTS = 32
 """How many neighbours one scan finds. More take further scans."""
@@ -36,7 +36,7 @@ def _nearest(
         worst, first = tl.max(best), 0
         while first < size:
             index = first + tl.arange(0, BLOCK)
-            keys = square_distance(load(cloud + index * 3, index < size), query).to(tl.int64) << 32 | index
+            keys = square_distance(load(cloud + offset_of(index), index < size), query).to(tl.int64) << 32 | index
             keys = tl.where((index < size) & (keys > floor), keys, _NOTHING)
             key = tl.min(keys)
             while key < worst:
@@ -61,7 +61,7 @@ def _within(
     group, filled, first, lowest = out + program * count, 0, 0, size
     while (first < size) & (filled < count):
         index = first + lane
-        inside = (index < size) & (square_distance(load(cloud + index * 3, index < size), query) <= limit)
+        inside = (index < size) & (square_distance(load(cloud + offset_of(index), index < size), query) <= limit)
         slot = filled + tl.cumsum(inside.to(tl.int32)) - 1
         tl.store(group + slot, index, inside & (slot < count))
         lowest = tl.minimum(lowest, tl.min(tl.where(inside, index, size)))

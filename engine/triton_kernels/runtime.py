@@ -20,6 +20,9 @@ TILE = 1024
 MOST_PARTS = 512
 """The most programs that share a reduction over one cloud."""
 
+MOST_POINTS = 2**31 - 2 * MOST_PARTS * TILE
+"""In one cloud. Its indices have 32 bits, and a loop's last stride must not wrap them round."""
+
 MOST_PROGRAMS = 2**30
 """In one launch. Grids have one axis, since CUDA limits the others to 65,535."""
 
@@ -84,8 +87,8 @@ def block_for(count: int) -> int:
 def sizes_of(vectors: Tensor) -> tuple[int, int]:
     """B and N."""
     rows, count, width = vectors.shape
-    if width != 3 or count == 0:
-        raise ValueError(f"expected shape [B, N, 3] with N at least 1, got {list(vectors.shape)}")
+    if width != 3 or not 0 < count <= MOST_POINTS:
+        raise ValueError(f"expected shape [B, N, 3] with N from 1 to {MOST_POINTS:,}, got {list(vectors.shape)}")
     return rows, count
 
 

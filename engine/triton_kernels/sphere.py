@@ -10,7 +10,7 @@ from torch import Tensor
 from .. import constants
 from . import runtime
 from .runtime import TILE, Block, Pointer, Vector, block_for, inline, kernel, program_number, sizes_of, tile_of, tiles
-from .vectors import cast, dot, load, load_one, minus, plus, reciprocal, root, scaled, store
+from .vectors import cast, dot, load, load_one, minus, offset_of, plus, reciprocal, root, scaled, store
 
 _SMALLEST_SQUARE = tl.constexpr(constants.SMALLEST_SQUARE)
 
@@ -79,7 +79,7 @@ def _sum_parts(
     total = zero, zero, zero
     while first < count:
         index = first + tl.arange(0, BLOCK)
-        total = plus(total, _total(load(cloud + index * 3, index < count), origin, index < count))
+        total = plus(total, _total(load(cloud + offset_of(index), index < count), origin, index < count))
         first += parts * BLOCK
     store(totals + program * 3, total, None)
 
@@ -98,7 +98,8 @@ def _reach_parts(
     square = tl.zeros((), dtype)
     while first < count:
         index = first + tl.arange(0, BLOCK)
-        square = tl.maximum(square, _reach(cast(load(cloud + index * 3, index < count), dtype), centre, index < count))
+        point = cast(load(cloud + offset_of(index), index < count), dtype)
+        square = tl.maximum(square, _reach(point, centre, index < count))
         first += parts * BLOCK
     store(spheres + row * 4, centre, part == 0)
     tl.atomic_max(spheres + row * 4 + 3, square, sem="relaxed")  # unlike a sum, it is the same in any order
@@ -120,10 +121,10 @@ def _unit_sphere(
     count: tl.int32, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     row, index = tile_of(base, count, BLOCK)
-    start, mask = row * count * 3, index < count
-    point = cast(load(points + start + index * 3, mask), tl.float64)
+    start, at, mask = row * count * 3, (row * count + index) * 3, index < count
+    point = cast(load(points + at, mask), tl.float64)
     centre, radius, inverse = sphere_of(points + start, point, mask, count, spheres, row)
-    store(out + start + index * 3, scaled(minus(point, centre), inverse), mask)
+    store(out + at, scaled(minus(point, centre), inverse), mask)
     leads = program_number(base) % tl.cdiv(count, BLOCK) == 0
     store(radii + row * 3, (radius, radius, radius), leads)
     store(centres + row * 3, centre, leads)

@@ -6,6 +6,12 @@ from .runtime import Block, Pointer, Vector, inline
 
 
 @inline
+def offset_of(index: Block) -> Block:
+    """Where vector `index` starts. An index fits in 32 bits, but three times it may not."""
+    return index.to(tl.int64) * 3
+
+
+@inline
 def load(at: Pointer, mask: Block) -> Vector:
     """The vectors that start at `at`, with zeros where `mask` is false."""
     return tl.load(at, mask, 0), tl.load(at + 1, mask, 0), tl.load(at + 2, mask, 0)

@@ -1,4 +1,4 @@
-"""The Triton kernels on clouds of a million points, and on batches of more than 2**31 numbers."""
+"""The Triton kernels on clouds of a million points, and on inputs of more than 2**31 numbers."""
 
 from functools import partial
 
@@ -7,6 +7,7 @@ import torch
 import pointmorph as pm
 from pointmorph.engine import primitives
 from tests.clouds import assert_same_points, blobs
+from tests.kernel_cases import Call, blend_call
 
 from .checks import Skipped
 from .parity import assert_agrees
@@ -31,13 +32,17 @@ def _large(setting, operator):
         assert_agrees(operator, blobs(setting.sized(2, 1), setting.sized(1_000_003, 20)), setting.device)
 
 
+def _need_room(setting, input_bytes):
+    if not setting.rehearsing:
+        torch.cuda.empty_cache()
+        if torch.cuda.mem_get_info(setting.device)[0] < (needed := _COPIES * input_bytes):
+            raise Skipped(f"it needs {needed / 2**30:.0f} GiB of free GPU memory")
+
+
 def _huge(setting, job, count):
     """The last cloud lies wholly past the mark. Alone, it gives the same bits."""
     rows = setting.sized(2**31 // (3 * count) + 2, 2)
-    if not setting.rehearsing:
-        torch.cuda.empty_cache()
-        if torch.cuda.mem_get_info(setting.device)[0] < (needed := _COPIES * rows * count * 12):
-            raise Skipped(f"it needs {needed / 2**30:.0f} GiB of free GPU memory")
+    _need_room(setting, rows * count * 12)
     points, seeds = torch.rand(rows, count, 3, device=setting.device), torch.arange(rows, device=setting.device)
     with setting.triton():
         got = job(points, seeds)[-1:].clone()
@@ -51,6 +56,17 @@ def _huge(setting, job, count):
     return f"{points.numel():,} numbers"
 
 
+def _one_huge_cloud(setting, call):
+    """Copies of a small cloud have its sphere and its box, so the last copy gives its result."""
+    small, copies = call.args[0], setting.sized(2**31 // call.args[0].numel() + 2, 2)
+    _need_room(setting, copies * small.nbytes)
+    with setting.triton():
+        repeated = call._replace(args=(small.to(setting.device).repeat(1, copies, 1), *call.args[1:]))
+        got = repeated.fused(setting.device)[0][:, -small.size(1) :].cpu()
+    torch.testing.assert_close(got, call.defined()[0], rtol=0, atol=call.tolerance)
+    return f"{copies * small.size(1):,} points"
+
+
 def sizes(setting):
     jobs = setting.sized(_MAPS | _CHOICES, {"conventional": _MAPS["conventional"]} | _CHOICES)
     for name, operator in {"PointWOLF": pm.PointWOLF(), "FPS": pm.FarthestPointSample(setting.sized(256, 4))}.items():
@@ -58,3 +74,7 @@ def sizes(setting):
     for count in setting.sized([1024, 100_000], [20]):
         for name, job in jobs.items():
             yield f"{name} on very many clouds of {count:,}", partial(_huge, setting, job, count)
+    small = torch.from_numpy(blobs(1, setting.sized(1024, 20)))
+    measured = Call("unit_sphere", (small,), 1e-6), Call("distances", (small, torch.tensor([[7]]), False))
+    for call in (blend_call(small), *measured):
+        yield f"{call.name} on one huge cloud", partial(_one_huge_cloud, setting, call)

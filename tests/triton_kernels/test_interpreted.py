@@ -6,7 +6,7 @@ import torch
 import pointmorph as pm
 from pointmorph.engine import primitives, triton_kernels
 from pointmorph.engine.primitives.dispatch import using_triton
-from pointmorph.engine.triton_kernels import farthest, runtime
+from pointmorph.engine.triton_kernels import blend, farthest, runtime, sphere
 from tests.cases import CASES
 from tests.clouds import blobs, grids
 from tests.gpu_check.parity import assert_agrees
@@ -156,3 +156,39 @@ def test_offsets_pass_two_to_the_31(name, monkeypatch):
         want = FAR_JOBS[name](points[-1:].clone())
         monkeypatch.setattr(runtime.Kernel, "launch", last_only)
         assert torch.equal(FAR_JOBS[name](points)[-1:], want)
+
+
+@pytest.mark.parametrize("name", ["unit_sphere", "blend", "distances"])
+def test_offsets_within_one_cloud_pass_two_to_the_31(name, monkeypatch):
+    """Only its last tile is touched. The cloud's sphere and box are taken to be that tile's."""
+    tile, tiles = points_of(1, 1024), 2**31 // 3072 + 2
+    try:
+        points = torch.empty(1, tiles * 1024, 3)
+    except RuntimeError:
+        pytest.skip("this system does not lend out memory that it lacks")
+    points[:, -1024:] = tile
+    parameters, launch = blend_call(tile, 1).args[3:6], runtime.Kernel.launch
+    job = {
+        "unit_sphere": lambda points, _: primitives.unit_sphere(points)[0],
+        "blend": lambda points, last: primitives.blend(points, None, last, *parameters, False, False)[0],
+        "distances": lambda points, last: primitives.distances(points, last, False),
+    }[name]
+
+    def last_only(kernel, programs, args, warps):
+        if kernel.function.__name__ == "_box_parts":
+            args[2][:] = torch.cat([tile.amin(1), tile.amax(1)], 1)
+        else:
+            launch(kernel, 1, (programs - 1, *args[1:]), warps)
+
+    spheres = {dtype: sphere.measure(tile, dtype) for dtype in (torch.float32, torch.float64)}
+    with using_triton(device="cpu"):
+        want = job(tile, torch.tensor([[1023]]))
+        monkeypatch.setattr(runtime.Kernel, "launch", last_only)
+        for module in (blend, sphere):
+            monkeypatch.setattr(module, "measure", lambda _, dtype: spheres[dtype])
+        assert torch.equal(job(points, torch.tensor([[tiles * 1024 - 1]]))[:, -1024:], want)
+
+
+def test_a_cloud_whose_indices_would_wrap_round_is_refused():
+    with using_triton(device="cpu"), pytest.raises(ValueError, match="N from 1 to"):
+        primitives.linear(torch.zeros(1, 1, 3).expand(1, 2**31 - 1, 3), torch.eye(3)[None])
