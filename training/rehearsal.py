@@ -7,10 +7,11 @@ is captured without complaint, and then uses that one number for ever.
 import random
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -25,14 +26,16 @@ class Rehearsal(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, earlier: "Rehearsal | None" = None) -> None:
         super().__init__()
-        self._device, self._generators = device, _host_generators()
+        self._device, self._earlier, self._generators = device, earlier, _host_generators()
         self._operations: list[tuple[Any, str]] = []
         self._obstacle: str | None = None
+        self._made: WeakSet[UntypedStorage] = WeakSet()
 
-    def obstacle(self, earlier: "Rehearsal") -> str | None:
-        """Why the step that has just run, here and in `earlier`, cannot be replayed; or None if it can."""
+    def obstacle(self) -> str | None:
+        """Why the step that has just run, here and in the earlier rehearsal, cannot be replayed; or None if it can."""
+        earlier = self._earlier or self
         if found := earlier._obstacle or self._obstacle:
             return found
         if earlier._generators != self._generators:
@@ -44,11 +47,16 @@ class Rehearsal(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         given = tree_leaves((args, kwargs))
+        read, made = _tensors(given), _tensors(tree_leaves(result))
         self._operations.append((func, repr([self._baked(value) for value in given])))
         if self._obstacle is None and _waits(func, args):
             self._obstacle = f"{func} makes the host wait for a tensor's values"
-        if self._obstacle is None and self._crosses(func, _tensors(given), _tensors(tree_leaves(result))):
+        if self._obstacle is None and self._crosses(func, read, made):
             self._obstacle = f"{func} works on the host's memory"
+        # After `self.mean = 0.9 * self.mean + ...`, every replay would read the first mean, which has been freed.
+        if self._obstacle is None and self._earlier and any(old in self._earlier._made for old in _storages(read)):
+            self._obstacle = f"{func} reads a tensor that each step replaces; update it in place"
+        self._made.update(_storages(made) - _storages(read))
         return result
 
     def _baked(self, value: Any) -> Any:
@@ -74,6 +82,10 @@ def _waits(func: Any, args: Sequence[Any]) -> bool:
 
 def _tensors(values: list[Any]) -> list[Tensor]:
     return [value for value in values if isinstance(value, Tensor)]
+
+
+def _storages(tensors: list[Tensor]) -> set[UntypedStorage]:
+    return {tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided}
 
 
 def _host_generators() -> tuple[Any, ...]:

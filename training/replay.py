@@ -1,5 +1,6 @@
 """Runs a training step as a CUDA graph: one launch, in place of several hundred."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -37,6 +38,7 @@ class CudaRecorder:
     def record(self, work: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
         graph, generator = torch.cuda.CUDAGraph(), torch.cuda.default_generators[self._stream.device.index]
         state = generator.clone_state()
+        gc.collect()  # a dead graph that was collected during the capture would spoil it
         try:
             # `graph` alone would stay on its stream after a failure. NCCL's own thread must remain free to poll.
             with self.aside(), torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
@@ -87,7 +89,7 @@ class Replayer:
             self._layout = layout
             return self._warm(step, batch, nullcontext())
         if len(self._rehearsals) < 2:
-            self._rehearsals.append(Rehearsal(tensors[0].device))
+            self._rehearsals.append(Rehearsal(tensors[0].device, *self._rehearsals))
             return self._warm(step, batch, self._rehearsals[-1])
         if self._recording is None:
             self._recording = self._record(step, batch)
@@ -103,7 +105,7 @@ class Replayer:
             return step(*batch)
 
     def _record(self, step: Callable[..., Tensor], batch: Any) -> _Recording | None:
-        if (obstacle := self._rehearsals[1].obstacle(self._rehearsals[0])) is None:
+        if (obstacle := self._rehearsals[1].obstacle()) is None:
             fixed = tree_map_only(Tensor, Tensor.clone, batch)
             inputs = [leaf for leaf in tree_leaves(fixed) if leaf is not None]
             try:

@@ -139,6 +139,16 @@ def counting():
     return Net(lambda values: values + next(calls) / 100)
 
 
+def averaging():
+    def scaled(values):
+        net.mean = 0.9 * net.mean + 0.1 * values.detach().mean(0)
+        return values * net.mean
+
+    net = Net(scaled)
+    net.register_buffer("mean", torch.zeros(16))
+    return net
+
+
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
@@ -146,6 +156,7 @@ def counting():
         (lambda: Net(lambda values: values - values[values > 0].mean()), "wait for a tensor's values"),
         (lambda: Net(lambda values: values * 2 if random.random() < 0.1 else values), "Python's or NumPy's generator"),
         (counting, "change from one step to the next"),
+        (averaging, "a tensor that each step replaces"),
     ],
 )
 def test_a_model_that_cannot_be_replayed_runs_eagerly(model, reason):
@@ -181,7 +192,7 @@ def test_a_rehearsal_sees_work_on_the_host(work, crosses):
     values = torch.ones(3, 3, device="meta")
     with Rehearsal(values.device) as rehearsal:
         work(values)
-    assert ("the host's memory" in str(rehearsal.obstacle(rehearsal))) == crosses
+    assert ("the host's memory" in str(rehearsal.obstacle())) == crosses
 
 
 @pytest.mark.parametrize("parts", [None, 5], ids=["classifier", "segmenter"])
@@ -192,7 +203,7 @@ def test_no_backbone_has_an_obstacle(backbone, parts):
         cloud = Cloud(torch.zeros(2, 64, 3), labels=parts and torch.zeros(2, 64, dtype=torch.int64), target=target)
     with Rehearsal(target.device) as rehearsal:
         Objective(label_smoothing=0.1)(network, cloud, cloud).backward()
-    assert rehearsal.obstacle(rehearsal) is None
+    assert rehearsal.obstacle() is None
 
 
 def train_together(rank, folder):
