@@ -6,15 +6,30 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import torch
+
 import pointmorph as pm
 from pointmorph.export.runtime import onnxruntime
 from pointmorph.server.serving import serving
+from pointmorph.training.config import make_config
+from pointmorph.training.data.task import load_task
 from pointmorph.training.methods import METHODS
+from pointmorph.training.optimizers import make_optimizer
+from pointmorph.training.replay import Replayer
+from pointmorph.training.trainer import Trainer
 from tests.clouds import assert_same_points, blobs
+from tests.training.tape import TapeRecorder
 
 from .checks import Skipped
 
 _PRESET = "pointwolf-modelnet40"
+_REPLAYED = {
+    "Adam": {"model": "pointnet-small"},
+    "SGD": {"model": "pointnet-small", "optimizer": "sgd"},
+    "pointnet, bfloat16": {"model": "pointnet", "amp": True},
+    "pointnet++, parts": {"model": "pointnet++", "task": "segmentation", "pipeline": _PRESET},
+    "dgcnn": {"model": "dgcnn"},
+}
 
 
 def _trains(setting, method):
@@ -25,26 +40,48 @@ def _trains(setting, method):
         accuracy = pm.train(Path(folder) / "run", quiet=True, **options, **sizes)["accuracy"]
     assert math.isfinite(accuracy) and accuracy >= setting.sized(0.3, 0), f"it learned nothing: accuracy {accuracy}"
     notes = {str(warning.message) for warning in caught if warning.category is RuntimeWarning}
+    assert not any("runs eagerly" in note for note in notes), notes
     return "; ".join([f"accuracy {accuracy:.2f}", *sorted(notes)])
 
 
-def _replays(setting, optimizer):
-    options = {"data": "shapes", "model": "pointnet-small", "pipeline": "wolfmix", "device": setting.device}
-    options |= {"optimizer": optimizer, "epochs": 2, "points": 32, "per_class": 8, "batch_size": 8, "holdout": 0}
-    losses = []
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+def _replays(setting, block, settings):
+    """From one state, a replayed step moves the weights as an eager one does. Longer runs would drift apart."""
+    sizes = {"points": setting.sized(512, 16), "per_class": 8, "batch_size": 8, "holdout": 0, "epochs": 2}
+    config = make_config({"data": "shapes", "method": "fixed", "pipeline": "wolfmix"} | sizes | settings)
+    trainer = Trainer(config, load_task(config), torch.device(setting.device))
+    if setting.rehearsing:
+        trainer.optimizer = make_optimizer(config, trainer.weights, capturable=True)
+        trainer.replayer = Replayer(TapeRecorder())
+
+    def weights():
+        return torch.nn.utils.parameters_to_vector(trainer.weights).detach()
+
+    def change():  # in a new epoch, so with a new rate, new rows and new dropout
+        before, batches = weights(), trainer.batches(*trainer.begin_epoch(1))
+        with setting.never_waiting():
+            trainer.step(*next(batches))
+        return weights() - before
+
+    with block(), warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)  # which a fall back to eager steps gives
-        for replay in (True, False):
-            losses.append(pm.train(Path(folder) / str(replay), quiet=True, replay=replay, **options)["loss"])
-    assert math.isclose(*losses, rel_tol=1e-2), f"test losses with and without replay: {losses}"
-    return f"test loss {losses[0]:.4f}, and {losses[1]:.4f} in eager mode"
+        trainer.run_epoch(0, lambda _: None)
+        state = {f"{group}.{name}": t.clone() for group, some in trainer.state().items() for name, t in some.items()}
+        replayed = change()
+        trainer.load_state(state)
+        trainer.replayer = None
+        eager = change()
+    gap = ((replayed - eager).norm() / eager.norm()).item()
+    assert gap < 0.02, f"the replayed step differs from the eager one by {gap:.1%} of its length"
+    return f"it differs by {gap:.1e} of its length"
 
 
 def training(setting):
     for method in METHODS:
         yield method, partial(_trains, setting, method)
-    for optimizer in ("adam", "sgd"):
-        yield f"replayed steps, {optimizer}", partial(_replays, setting, optimizer)
+    for name, settings in setting.sized(_REPLAYED, dict(list(_REPLAYED.items())[:2])).items():
+        yield f"a replayed step, {name}", partial(_replays, setting, pm.unfused, settings)
+        if "pointnet++" in name or "dgcnn" in name:  # their steps hold primitives
+            yield f"a replayed step, {name}, with kernels", partial(_replays, setting, setting.triton, settings)
 
 
 def _need_onnxruntime(setting):
