@@ -17,8 +17,13 @@ from ..transforms import as_transform
 from .cluster import run_on_ray
 from .journal import State, open_journal
 from .local import Work, run_locally
-from .plan import make_plan
+from .plan import Task, make_plan
 from .work import Job
+
+_OBSTACLES = {
+    State.FOREIGN: "already exists, and was not made from this file with these settings",
+    State.CHANGED: "has changed since it was written",
+}
 
 
 @dataclass
@@ -86,17 +91,15 @@ def augment_files(
             state = State.TO_REPLACE if overwrite else journal.state(task, settings)
             if state is State.DONE:
                 report.resumed += 1
-            elif state is State.FOREIGN:
-                report.failures.append(
-                    f"{task.source}: {task.target} already exists, and was not made from this file with these "
-                    "settings; pass --overwrite to replace it"
-                )
+            elif state in _OBSTACLES:
+                remedy = "delete it, or pass --overwrite to replace it"
+                report.failures.append(f"{task.source}: {task.target} {_OBSTACLES[state]}; {remedy}")
             else:
                 work.append((task, state is State.TO_REPLACE))
         if work:
             journal.intend((task for task, _ in work), settings, seed)
 
-        job = Job(transform, seed, options)
+        job, written = Job(transform, seed, options), list[Task]()
         outcomes = (
             run_locally(job, work, workers) if ray is None else run_on_ray(job, work, workers, ray, journal.folder)
         )
@@ -107,12 +110,15 @@ def augment_files(
                 elif not outcome.is_cloud:
                     report.others.append(task.source)
                 else:
-                    report.written += 1
+                    written.append(task)
                     report.dropped += outcome.dropped * (task.copy == 0)
                 progress(done, len(work))
         finally:
             outcomes.close()
             for folder in {task.target.parent for task, _ in work}:
                 remove_scratch_files(folder)
+            if written:
+                journal.confirm(written)
+    report.written = len(written)
     report.others, report.failures = sorted(set(report.others)), sorted(set(report.failures))
     return report

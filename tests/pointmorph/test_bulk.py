@@ -1,5 +1,6 @@
 """Runs over folders and patterns."""
 
+import json
 import os
 import shutil
 import sys
@@ -136,3 +137,25 @@ def test_a_missing_ray_is_named_with_its_install_command(tree, tmp_path, monkeyp
     monkeypatch.setitem(sys.modules, "ray.data", None)
     with pytest.raises(ModuleNotFoundError, match=r'pip install "ray\[data\]"'):
         augment(tree, tmp_path / "out", ray="auto")
+
+
+def test_a_resumed_run_remakes_an_emptied_output_and_reports_one_that_was_cut_short(tree, tmp_path):
+    out = tmp_path / "out"
+    augment(tree, out)
+    whole = contents(out)
+    os.truncate(out / NAMES[0], 0)
+    os.truncate(out / NAMES[1], 40)
+    report = augment(tree, out)
+    assert (report.written, report.resumed, len(report.failures)) == (1, 4, 1)
+    assert f"{out / NAMES[1]} has changed" in report.failures[0] and (out / NAMES[1]).stat().st_size == 40
+    (out / NAMES[1]).unlink()
+    assert augment(tree, out).written == 1 and contents(out) == whole
+
+
+def test_a_journal_with_no_sizes_still_resumes(tree, tmp_path):
+    augment(tree, tmp_path / "out")
+    path = tmp_path / "out/.pointmorph/journal.json"
+    path.write_text(json.dumps({key: json.loads(path.read_text())[key] for key in ("seed", "outputs")}))
+    os.truncate(tmp_path / "out" / NAMES[0], 0)
+    report = augment(tree, tmp_path / "out")
+    assert (report.written, report.resumed, report.failures) == (1, 5, [])
