@@ -12,6 +12,7 @@ from ..lines import Lines, as_array, decimal_columns, write_table
 from ..records import remaining, write_header
 from ..request import Request
 from ..scan import Array, Scan
+from ..transform import is_measurement
 from .text_dialect import Dialect, find_table
 
 _SAMPLED_ROWS = 4096
@@ -20,6 +21,7 @@ _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL")
 _DECIMAL = rb"-?\d+\.\d+(?:[eE][-+]?\d+)?"
 _PLAIN_ROW = re.compile(rb"%s([ ,])%s(?:\1%s)+\r?\n" % (_DECIMAL, _DECIMAL, _DECIMAL))
 _PLAIN_LINE_BYTES = 4096
+_EXACT_DIGITS = 15  # of a whole number in float64
 _PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
 
 
@@ -41,7 +43,7 @@ def read(file: BinaryIO, request: Request) -> Scan:
             raise ValueError("the first column counts the rows, so it may not be x; add a header, or pass --columns")
         names = _guess_names(sample, request.suffix)
     names = [name or f"column{number}" for number, name in enumerate(names, 1)]
-    columns = [_column(cell, dialect, name) for name, cell in zip(usual_names(names), cells, strict=True)]
+    columns = [_named_column(cell, dialect, name) for name, cell in zip(usual_names(names), cells, strict=True)]
     return from_columns("text", zip(names, columns, strict=True), (dialect, request.suffix), lower=True)
 
 
@@ -92,6 +94,23 @@ def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
                 return channel if is_channel and (channel := exactly(values, np.uint8)) is not None else values
     if is_vector:
         return numbers.values()  # raises, naming the line
+    return _text(cell)
+
+
+def _named_column(cell: Lines, dialect: Dialect, name: str) -> Array:
+    """`_column`, except that ids stay text where numbers would spell them differently."""
+    values = _column(cell, dialect, name)
+    if values.dtype.kind not in "fiu" or name in AXES + NORMALS or is_measurement(name):
+        return values
+    text = pc.ascii_trim_whitespace(cell.text)
+    lengths = as_array(pc.binary_length(text))
+    is_id = as_array(pc.starts_with(text, "0")) & (lengths > 1)
+    if values.dtype.kind == "f":
+        is_id = (is_id | (lengths > _EXACT_DIGITS)) & as_array(pc.ascii_is_decimal(text))
+    return _text(cell) if is_id.any() else values
+
+
+def _text(cell: Lines) -> Array:
     return as_array(pc.replace_substring_regex(pc.ascii_trim_whitespace(cell.text), f"^'({_FORMULA})", r"\1"))
 
 

@@ -137,3 +137,18 @@ def test_every_float_survives_text(tmp_path_factory, rows):
 def test_a_hash_in_a_cell_is_no_comment(separator, cell, tmp_path):
     text = "x y z name\n1.5 2 3 ".replace(" ", separator) + cell
     assert read_text(tmp_path / "in.txt", text).fields["name"].tolist() == [cell]
+
+
+@pytest.mark.parametrize("ids", [("007", "12"), ("12", "0x1F"), ("1E5", "010"), ("1" * 21, "2")])
+def test_ids_are_written_back_as_they_were_spelled(ids, tmp_path):
+    text = "id,x,y,z,class,time,red\n{},1.5,2.5,3.5,0,0.5,7\n{},4.5,5.5,6.5,10,0.25,8\n".format(*ids)
+    scan = read_text(tmp_path / "in.csv", text.replace(",7", ",007"))
+    assert tuple(scan.fields["id"]) == ids
+    assert [scan.fields[name].dtype.kind for name in ("class", "time", "red")] == ["i", "f", "u"]
+    pm.write(tmp_path / "out.csv", scan)
+    assert (tmp_path / "out.csv").read_text() == text
+
+
+def test_padded_numbers_that_count_the_rows_are_not_taken_for_x(tmp_path):
+    with pytest.raises(ValueError, match="the first column counts the rows"):
+        read_text(tmp_path / "in.csv", "007,1.5,2,3\n008,4.5,5,6\n009,0.5,1,1\n")
