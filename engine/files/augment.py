@@ -177,10 +177,10 @@ def augment_file(
 
 def _repeated(scan: Scan, copies: int) -> Scan:
     """A batch of `copies` sets of the scan's clouds."""
-    if scan.faces or scan.links:
-        raise loss(
-            "a batch of copies cannot hold", ["faces"] if scan.faces else list(scan.links), "Write a mesh format"
-        )
+    if scan.faces:
+        raise loss("a batch of copies cannot hold", ["faces"], "Write a mesh format", is_mesh=True)
+    if scan.links:
+        raise loss("a batch of copies cannot hold", list(scan.links), "Write the copies to a folder")
     scan, lone = scan.valid(), scan.points.ndim == 2
 
     def repeat(values: Array) -> Array:

@@ -30,6 +30,7 @@ _SPELLINGS = {
 _USUAL = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
 _HEIGHTS = ("elevation", "height", "altitude")
 _CACHED_ROWS = 2**14
+_PROBES, _NEIGHBOURS = 32, 6
 _HARMLESS = 1e-5  # of a cloud's extent: what the runtimes agree to
 
 
@@ -48,10 +49,10 @@ def usual_names(spelled: Sequence[str], *, lower: bool = False) -> list[str]:
     return list(names)
 
 
-def find_unit_columns(values: Array) -> int | None:
-    """The first of three neighbouring columns that hold unit vectors, if there are such.
+def find_unit_columns(values: Array, points: Array) -> int | None:
+    """The first of three neighbouring columns that hold unit vectors, one for each of `points`, if there are such.
 
-    Zeros and ones alone are flags or one-hot classes.
+    Zeros and ones alone are flags or one-hot classes, unless they stand at right angles to the surface.
     """
     values = values.astype(np.float64)
     for column in range(values.shape[-1] - 2):
@@ -59,15 +60,33 @@ def find_unit_columns(values: Array) -> int | None:
         with np.errstate(all="ignore"):
             lengths = np.linalg.norm(window, axis=-1)
         lengths = lengths[lengths > 0]  # tools write zeros or NaN where they found no normal
-        if lengths.size and np.mean(np.abs(lengths - 1) < 0.01) > 0.99 and not ((window == 0) | (window == 1)).all():
+        if not lengths.size or np.mean(np.abs(lengths - 1) < 0.01) <= 0.99:
+            continue
+        if not ((window == 0) | (window == 1)).all() or _are_upright(window, points):
             return column
     return None
+
+
+def _are_upright(vectors: Array, points: Array) -> bool:
+    """Whether, in the first cloud, the nearest points with the same vector lie in the plane to which it is normal."""
+    vectors, points = (values.reshape(-1, *values.shape[-2:])[0] for values in (vectors, points))
+    usable = vectors.any(1) & np.isfinite(points).all(1)
+    axes, points = vectors[usable].argmax(1), points[usable].astype(np.float64)
+    probes = slice(None, None, len(points) // _PROBES + 1)
+    with np.errstate(all="ignore"):
+        offsets = points - points[probes, None]
+        distances = np.linalg.norm(offsets, axis=-1)
+        distances[(axes != axes[probes, None]) | (distances == 0)] = np.inf
+        probe, nearest = np.arange(len(distances))[:, None], np.argsort(distances, axis=1)[:, :_NEIGHBOURS]
+        slopes = np.abs(offsets[probe, nearest, axes[probes, None]]) / distances[probe, nearest]
+    slopes = slopes[np.isfinite(distances[probe, nearest])]
+    return slopes.size >= _PROBES and bool(np.mean(slopes < 0.25) > 0.9)
 
 
 def unnamed(rows: Array) -> list[str]:
     """Names for the columns of a table with no header, given some of its rows."""
     names = [*AXES, *(f"column{number + 1}" for number in range(3, rows.shape[-1]))]
-    if (first := find_unit_columns(rows[..., 3:])) is not None:
+    if (first := find_unit_columns(rows[..., 3:], rows[..., :3])) is not None:
         names[3 + first : 6 + first] = NORMALS
     return names
 

@@ -27,9 +27,9 @@ def naming(path: Path) -> Iterator[None]:
         raise (NotACloudError if isinstance(error, NotACloudError) else ValueError)(f"{path}: {error}") from None
 
 
-def loss(cause: str, parts: list[str], remedy: str) -> ValueError:
-    """The refusal to lose `parts`, with the ways round it."""
-    sampling = ", sample the surface with --sample N" if "faces" in parts else ""
+def loss(cause: str, parts: list[str], remedy: str, *, is_mesh: bool = False) -> ValueError:
+    """The refusal to lose `parts`, with the ways round it. A mesh can be sampled; an array named `faces` cannot."""
+    sampling = ", sample the surface with --sample N" if is_mesh and "faces" in parts else ""
     parts = [part for part in parts if not (part.startswith("faces.") and "faces" in parts)]
     names = ",".join(parts)
     return ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import check_points_shape
-from .columns import NORMALS, find_unit_columns, usual_names
+from .columns import AXES, NORMALS, unnamed, usual_names
 from .stacks import Source
 
 POINT_NAMES = ("points", "point", "xyz", "pos", "coord", "coords", "data")
@@ -81,10 +81,14 @@ class Layout:
         """The array and first column of the normals: one named so, or else three unit columns after x, y and z."""
         if name := self.named_normals():
             return name, 0
-        if self.row_shape(self.points)[-1] < 6:
-            return None
-        column = find_unit_columns(self.read(self.points, 0, 16)[:, :4096, 3:])
-        return None if column is None else (self.points, 3 + column)
+        names = self.column_names()
+        return (self.points, names.index(NORMALS[0])) if NORMALS[0] in names else None
+
+    def column_names(self) -> list[str]:
+        """What the first clouds suggest that the columns of the points' array are."""
+        if self.row_shape(self.points)[-1] == len(AXES):
+            return list(AXES)
+        return unnamed(self.read(self.points, 0, 16)[:, :4096])
 
 
 def _base_name(name: str) -> str:

@@ -43,7 +43,9 @@ def carried_faces(mesh: Scan, transform: Transform, seeds: Array, moved: Moved) 
         rows[moved.index[0, ::-1]] = np.arange(moved.index.shape[1])[::-1]
         corners = rows[corners]
         if (corners < 0).any():
-            raise loss("the pipeline removes points, which would lose the mesh's", ["faces"], "Use another one")
+            raise loss(
+                "the pipeline removes points, which would lose the mesh's", ["faces"], "Use another one", is_mesh=True
+            )
     if transform.may_mirror or has_face_normals or "normals" in faces.corner_fields:
         matrices = normal_matrices(mesh.points, transform, seeds)
 

@@ -79,7 +79,8 @@ def open_sink(
         sink = {}
         for name, item in members(source.root) if source.root else source.arrays.items():
             if name in layouts:
-                dataset = file.create_dataset(name, *layouts[name], **_filters(item, layouts[name][0]))
+                storage = storage_options(compression_of(item), layouts[name][0])
+                dataset = file.create_dataset(name, *layouts[name], **storage)
                 _copy_attributes(item, dataset)
                 sink[name] = GzipAppender(dataset, pool) if GzipAppender.suits(dataset) else Appender(dataset)
             elif isinstance(item, h5py.Group):
@@ -105,10 +106,17 @@ def _copy_attributes(source: Any, target: Any) -> None:
         target.attrs.create(key, value, dtype=source.attrs.get_id(key).dtype)
 
 
-def _filters(dataset: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-    """The source's lossless compression, over chunks of whole clouds so that a batch touches few."""
-    if getattr(dataset, "compression", None) not in ("gzip", "lzf") or 0 in shape:
+def compression_of(dataset: Any) -> dict[str, Any]:
+    """An array's lossless compression, if it has any, as h5py's options."""
+    if getattr(dataset, "compression", None) not in ("gzip", "lzf"):
+        return {}
+    return {key: getattr(dataset, key) for key in ("compression", "compression_opts", "shuffle")}
+
+
+def storage_options(compression: dict[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
+    """`compression` over chunks of whole clouds, so that a batch touches few."""
+    if not compression or not shape or 0 in shape:
         return {}
     rows = min(shape[0], max(1, 2**16 // int(np.prod(shape[1:]))))
     chunks = (rows, *(min(size, 2**20) for size in shape[1:]))
-    return {key: getattr(dataset, key) for key in ("compression", "compression_opts", "shuffle")} | {"chunks": chunks}
+    return compression | {"chunks": chunks}

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..checks import check_values
 from ..seeding import seeds
-from .columns import AXES, NORMALS, unnamed
+from .columns import AXES, NORMALS
 from .errors import loss, naming
 from .layout import Layout, find_layout
 from .meshes import check_links
@@ -92,8 +92,7 @@ def _without_parts(layout: Layout, drop: Collection[str]) -> Layout:
     normals = [layout.named_normals(), *layout.split_normals()] if "normals" in drop else []
     source = _without(layout.source, normals)
     if drop and (width := layout.row_shape(layout.points)[-1]) > 3:
-        names = unnamed(layout.read(layout.points, 0, 16)[:, :4096])
-        parts = ["normals" if name in NORMALS else name for name in names]
+        parts = ["normals" if name in NORMALS else name for name in layout.column_names()]
         if len(kept := [n for n, part in enumerate(parts) if part in AXES or part not in drop]) < width:
             source.arrays[layout.points] = _Columns(source.arrays[layout.points], kept)
     return replace(layout, source=source)

@@ -38,7 +38,7 @@ def encode(file: BinaryIO, scan: Scan, suffix: str) -> Scan:
             f"a {suffix} file holds one cloud, not a batch of {len(scan.points):,}; write .h5, .npz or .npy"
         )
     if lost := [part for part in scan.parts() if part not in held]:
-        raise loss(f"a {suffix} file cannot hold", lost, "Write another format")
+        raise loss(f"a {suffix} file cannot hold", lost, "Write another format", is_mesh=scan.faces is not None)
     if not (scan.grid and "grid" in held):
         scan = scan.valid()
     if not len(scan.points):

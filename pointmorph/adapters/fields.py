@@ -34,17 +34,19 @@ def find_normals(fields: Fields) -> Place | None:
     for key in others:
         if key in NORMAL_NAMES and fields[key].shape == (*points.shape[:-1], 3):
             return Place(key, 0)
-    if points.shape[-1] >= 6 and (column := _unit_column(points[..., 3:])) is not None:
+    if points.shape[-1] >= 6 and (column := _unit_column(points[..., 3:], points)) is not None:
         return Place(first, 3 + column)
     for key in others:
-        if isinstance(key, int) and fields[key].shape == (*points.shape[:-1], 3) and _unit_column(fields[key]) == 0:
+        fits = isinstance(key, int) and fields[key].shape == (*points.shape[:-1], 3)
+        if fits and _unit_column(fields[key], points) == 0:
             return Place(key, 0)
     return None
 
 
-def _unit_column(values: Any) -> int | None:
-    sample = as_numpy(values[..., :: max(1, values.shape[-2] // _SAMPLED_POINTS), :])
-    return find_unit_columns(sample) if sample.dtype.kind == "f" else None
+def _unit_column(values: Any, points: Any) -> int | None:
+    step = max(1, values.shape[-2] // _SAMPLED_POINTS)
+    sample = as_numpy(values[..., ::step, :])
+    return find_unit_columns(sample, as_numpy(points[..., ::step, :3])) if sample.dtype.kind == "f" else None
 
 
 def augment_fields(

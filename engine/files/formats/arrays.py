@@ -7,12 +7,12 @@ from typing import Any, BinaryIO, NamedTuple
 import h5py
 import numpy as np
 
-from ..columns import AXES, NORMALS, exactly, from_columns, in_native_order, to_columns, unnamed
+from ..columns import AXES, NORMALS, exactly, from_columns, in_native_order, to_columns
 from ..layout import find_layout
 from ..numpy_files import read_npy, read_npz, write_npz
 from ..request import Request
 from ..scan import Array, Header, Scan
-from ..stacks import NPY_NAME, Source, datasets_in, members
+from ..stacks import NPY_NAME, Source, compression_of, datasets_in, members, storage_options
 
 
 class _Native(NamedTuple):
@@ -22,6 +22,7 @@ class _Native(NamedTuple):
     attributes: tuple[tuple[str, dict[str, Any]], ...] = ()
     split_normals: tuple[str, ...] = ()  # the arrays of their components, if they lay apart
     structure: tuple[tuple[str, Any], ...] = ()  # what HDF5 has besides arrays: links, types, and None for a group
+    compression: tuple[tuple[str, dict[str, Any]], ...] = ()
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
@@ -37,8 +38,8 @@ def read(file: BinaryIO, request: Request) -> Scan:
         arrays, native = _read_hdf5(file, request)
 
     layout = find_layout(Source(arrays), request.dataset)
+    names = list(request.columns or layout.column_names())
     table = in_native_order(arrays.pop(layout.points))
-    names = list(request.columns or unnamed(table.reshape(-1, table.shape[-1])[:4096]))
     if len(names) != table.shape[-1]:
         raise ValueError(f"there are {table.shape[-1]} columns, but {len(names)} names")
     scan = Scan(np.ascontiguousarray(table))
@@ -76,6 +77,7 @@ def _read_hdf5(file: BinaryIO, request: Request) -> tuple[dict[str, Array], _Nat
             native = _Native(
                 attributes=tuple((name, dict(item.attrs)) for name, item in items if isinstance(item, h5py.HLObject)),
                 structure=tuple((name, _detached(item)) for name, item in items if name not in datasets),
+                compression=tuple((name, compression_of(dataset)) for name, dataset in datasets.items()),
             )
             return {name: dataset[...] for name, dataset in datasets.items()}, native
     except (OSError, KeyError, RuntimeError, TypeError, OverflowError) as error:
@@ -150,7 +152,9 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         write_npz(file, arrays)
         return
     with h5py.File(file, "w") as root:
-        root.update(arrays)
+        compression = dict(native.compression)
+        for name, array in arrays.items():
+            root.create_dataset(name, data=array, **storage_options(compression.get(name, {}), array.shape))
         for name, item in native.structure:
             if item is None:
                 root.require_group(name)

@@ -209,3 +209,30 @@ def test_a_compact_hdf5_file_keeps_its_groups_and_links(tmp_path):
     with h5py.File(tmp_path / "out.h5") as file:
         assert (file["meta"].attrs["epsg"], file["nothing"].shape) == (32617, None)
         assert len(file["alias"]) == len(file["data"]) < 50
+
+
+@pytest.mark.parametrize("compression", ["gzip", "lzf"])
+@pytest.mark.parametrize("options", [pm.Options(compact=True), pm.Options(columns=("y", "x", "z"))])
+def test_a_file_that_is_read_whole_keeps_its_compression(options, compression, tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("data", data=POINTS[0], compression=compression, shuffle=True)
+        file.create_dataset("parts/pid", data=np.arange(50), compression=compression)
+        file["plain"], file["year"] = np.arange(50), 2015
+    augment.augment_file(
+        as_transform(pm.Dropout(0.5)), tmp_path / "in.h5", tmp_path / "out.h5", seed=7, options=options
+    )
+    with h5py.File(tmp_path / "out.h5") as file:
+        stored = [(file[name].compression, file[name].shuffle) for name in ("data", "parts/pid", "plain", "year")]
+        assert stored == [(compression, True), (compression, False), (None, False), (None, False)]
+        assert len(file["data"]) == len(file["parts/pid"]) == (25 if options.compact else 50)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "target", "copies"),
+    [(pm.Shuffle(), "out.npz", 1), (pm.Scale(), "out.xyz", 1), (pm.Scale(), "out.npz", 2)],
+)
+def test_sampling_is_not_suggested_for_an_array_of_faces(pipeline, target, copies, tmp_path):
+    np.savez(tmp_path / "in.npz", points=POINTS[0], faces=np.arange(12).reshape(4, 3))
+    with pytest.raises(ValueError, match="--drop faces") as refusal:
+        augment_file(pipeline, tmp_path / "in.npz", tmp_path / target, seed=7, copies=copies)
+    assert "--sample" not in str(refusal.value)
