@@ -84,12 +84,13 @@ def _open_torch(path: Path, suffix: str, device: str) -> Graph:
     from torch.export.passes import move_to_device_pass
 
     from .streams import streams_on
+    from .torchscript import load_module
 
     check_torch_device(device)
     extra = {METADATA_KEY: ""}
     with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # TorchScript's deprecation
         if suffix == ".pt":
-            platform, module = "pytorch_torchscript", torch.jit.load(file, device, _extra_files=extra)
+            platform, module = "pytorch_torchscript", load_module(file, device, _extra_files=extra)
         else:
             program = torch.export.load(file, extra_files=extra)
             program = program if device == "cpu" else move_to_device_pass(program, device)

@@ -21,6 +21,7 @@ from .runners import load_graph
 from .runtime import onnxruntime
 from .signature import ANY_CLASSES, Signature, graph_suffix, ordered_fields
 from .torch_formats import write_pt2, write_torchscript
+from .torchscript import check_writable
 from .verification import verify
 
 
@@ -58,9 +59,9 @@ def export_graph(
     _check_exportable(operator, fields)
     signature = signature_of(operator, fields, dtype, min_points)
 
+    check_format(suffix)
     write = write_torchscript if suffix == ".pt" else write_pt2
     if suffix == ".onnx":
-        onnxruntime()  # the check needs it, so fail before the slow part
         from .onnx_format import write_onnx as write  # onnxscript takes a second to import
 
     with atomic_write(path, overwrite=overwrite) as scratch:
@@ -75,6 +76,14 @@ def export_graph(
             raise ExportError(f"cannot export to {suffix}: {error}") from error
         verify(operator, graph)
     return path
+
+
+def check_format(suffix: str) -> None:
+    """Raises ModuleNotFoundError, saying what to install, unless such a file can be written and checked here."""
+    if suffix == ".onnx":
+        onnxruntime()
+    elif suffix == ".pt":
+        check_writable()
 
 
 def _check_exportable(operator: Operator, fields: tuple[str, ...]) -> None:

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from .engine.pipeline_file import load
 from .engine.shapes import make_shapes
 from .export.runners import load_graph
-from .export.runtime import onnxruntime
 from .export.signature import SUFFIXES
-from .export.writing import export_graph
+from .export.writing import check_format, export_graph
 from .preview import save_preview
 from .server.client import Client
 from .server.serving import serving
@@ -52,11 +51,12 @@ def _learn_a_pose(run: Path) -> None:
 def run_demo(folder: Path) -> None:
     """Writes the graphs and a picture to `folder`."""
     suffixes = list(SUFFIXES)
-    try:
-        onnxruntime()
-    except ModuleNotFoundError as error:
-        print(f"Skipping ONNX. {error}")
-        suffixes.remove(".onnx")
+    for suffix in SUFFIXES:
+        try:
+            check_format(suffix)
+        except ModuleNotFoundError as error:
+            print(f"Skipping {suffix}. {error}")
+            suffixes.remove(suffix)
 
     pipeline, points = load(_PRESET), make_shapes(12).points
     print(f"Augmenting {len(points)} shapes with {_PRESET}, seed {_SEED} (a first run compiles kernels)", flush=True)
