@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.checks import check_mixable
 from ..engine.options import nearest
 from ..export.inputs import check_inputs
-from ..export.signature import ANY_CLASSES, Signature
+from ..export.signature import ANY_CLASSES, FIELDS, Signature
 from .calls import SEED_OUT, Demand
 from .models import Model
 from .replies import check_limit
@@ -53,7 +54,9 @@ def _cost(model: Model, call: Demand, settings: Settings) -> Cost:
     signature = model.signature_for(inputs, named)
     for name in inputs:
         if name not in signature.inputs:
-            raise ValueError(f"unexpected input {name!r}: {nearest(name, model.most.inputs)}")
+            is_left_out = name in FIELDS and name != "index" and model.platform != "pointmorph"
+            hint = f"export the graph with --fields {name}" if is_left_out else nearest(name, model.most.inputs)
+            raise ValueError(f"unexpected input {name!r}: {hint}")
     for name in named:
         if name not in signature.outputs:
             offered = dict.fromkeys([*signature.outputs, SEED_OUT])
@@ -63,6 +66,8 @@ def _cost(model: Model, call: Demand, settings: Settings) -> Cost:
     check_inputs(signature, inputs)
 
     rows, count, _ = inputs["points"].shape
+    if signature.mixed_classes is not None:  # a graph cannot refuse a lone cloud by itself
+        check_mixable(model.name, rows)
     footprint = signature.footprint
     count_out, binary, text = footprint.count_for(count), 0, 0
     for name, spec in signature.outputs.items():

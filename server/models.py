@@ -99,15 +99,18 @@ def _warmed(model: Model, dtypes: list[str]) -> Model:
 
 
 def _warm(model: Model, instance: Instance, dtype: str, rows: int) -> float:
-    """Runs `instance` as requests will. Gives how far a cloud's result alone is from its result in a batch."""
-    drifts = []
+    """Runs `instance` as requests will. Gives how far a cloud's result alone is from its result in a batch.
+
+    A model that says that it mixes is not tried on lone clouds, which it may refuse.
+    """
+    drifts = [0.0]
     for signature in [model.least] if len(model.signatures) == 1 else [model.least, model.most]:
         inputs = example_inputs(signature, rows, _WARMING_COUNT, 2)
         inputs = {name: array.astype(dtype) if array.dtype.kind == "f" else array for name, array in inputs.items()}
         together = instance(signature, inputs)
         if not np.isfinite(together["points_out"]).all():
             raise ValueError("it gives points that are not finite for an ordinary cloud")
-        for row in range(rows):
+        for row in range(0 if signature.mixes else rows):
             alone = instance(signature, {name: array[row : row + 1] for name, array in inputs.items()})
             drifts += [np.abs(alone[name][0] - together[name][row]).max() for name in signature.outputs]
     return float(max(drifts))

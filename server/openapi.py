@@ -67,7 +67,7 @@ def _infer(inputs: Arrays) -> _Schema:
 
 
 def _plain(inputs: Arrays) -> _Schema:
-    example = {name: array[0].tolist() for name, array in inputs.items()}
+    example = {name: (array[0] if len(array) == 1 else array).tolist() for name, array in inputs.items()}
     seed = {"description": "The same as `seed=` in Python.", "schema": _INTEGER}
     of_files = [
         {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
@@ -92,7 +92,7 @@ def _examples(repository: Repository) -> tuple[dict[str, str], Arrays]:
     """The path of a model that is being served, and a small request that it accepts."""
     for versions in repository.models.values():
         for model in (version.model for version in versions.values() if version.model):
-            inputs = example_inputs(model.least, 1, 4, 1)
+            inputs = example_inputs(model.least, 2 if model.least.mixes else 1, 4, 1)
             inputs = {
                 name: array.astype(float).round(2).astype(array.dtype)
                 for name, array in inputs.items()

@@ -60,6 +60,11 @@ class Packed:
     def __init__(self, data: Any, compact: bool = False) -> None:
         self._data, self._compact = data, compact
         self._bare = not (isinstance(data, tuple) and hasattr(data, "points"))
+        if self._bare and isinstance(data, tuple | list | dict):
+            raise TypeError(
+                f"expected a tensor or a NumPy array of points, or a Cloud, got {type(data).__name__}. "
+                "Send a loader's batch as pm.Cloud(points, target=labels)"
+            )
         self._given = {"points": data} if self._bare else data._asdict()
         arrays = {name: _array(name, value) for name, value in self._given.items() if value is not None}
         shapes = {name: array.shape for name, array in arrays.items()}
