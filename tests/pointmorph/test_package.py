@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,18 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
 def test_public_names_resolve_and_hide_no_submodule():
     assert all(getattr(pm, name) is not None for name in pm.__all__)
     assert not set(pm.__all__) & {*MAY_IMPORT, *(path.stem for path in (ROOT / "pointmorph").glob("*.py"))}
+
+
+def test_type_checkers_see_every_public_name_and_no_other():
+    block = next(node for node in ast.parse(Path(pm.__file__).read_text()).body if isinstance(node, ast.If))
+    assert {alias.asname: node.module for node in block.body for alias in node.names} == pm._HOMES
+
+
+def test_every_package_goes_into_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    files = [path for top in ("pointmorph", *MAY_IMPORT) for path in (ROOT / top).rglob("__init__.py")]
+    found = {".".join(path.parent.relative_to(ROOT).parts) for path in files}
+    assert {name.removeprefix("pointmorph.") for name in found} <= {name.removeprefix("pointmorph.") for name in listed}
 
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
