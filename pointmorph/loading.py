@@ -10,6 +10,7 @@ from .engine import pipeline_file, runs
 from .engine.operator import Operator
 from .engine.operators.augmentors import Augmentor
 from .export import writing
+from .export.signature import SUFFIXES
 
 Source = str | os.PathLike[str]
 
@@ -26,6 +27,8 @@ def load(
         drop: overrides the probability with which a learned augmentor skips each of its operations.
         model: for an AugTune run that trained a module of your own, one like it.
     """
+    if Path(source).suffix.lower() in SUFFIXES and not Path(source).is_dir():
+        raise ValueError(f"{source} names an exported graph, not a pipeline; open it with pm.load_graph")
     pipeline: Operator
     if pipeline_file.names_a_run(source) and runs.read_weights(Path(source), "pipeline.")[0]["method"] == "augtune":
         from .training.evaluation import load_tuner

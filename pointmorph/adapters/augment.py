@@ -31,6 +31,11 @@ class Augment:
     """
 
     def __init__(self, pipeline: Operator | str | os.PathLike[str], *, up: str | None = None) -> None:
+        if not isinstance(pipeline, Operator | str | os.PathLike):
+            raise TypeError(
+                f"expected an operator, a preset's name or a path, got {type(pipeline).__name__}. "
+                "A Client or a loaded graph needs no adapter: call it on each batch of points"
+            )
         pipeline = pipeline if isinstance(pipeline, Operator) else load(pipeline)
         self.pipeline = pipeline if up is None else pipeline.with_up(up)
         self._needed = pipeline.required_fields()

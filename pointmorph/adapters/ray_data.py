@@ -24,9 +24,15 @@ class RayAugment:
 
     Ray's batches have no stable boundaries, so a row's seed comes from its id: `sample_seeds(seed, epoch, id)`
     for an integer, and `file_seed(seed, id, epoch)` for text.
+
+    Args:
+        augment: an `Augment`, or a pipeline as that takes one.
     """
 
-    def __init__(self, augment: Augment, seed: int, epoch: int = 0, id_column: str = "id") -> None:
+    def __init__(
+        self, augment: Augment | Operator | str | os.PathLike[str], seed: int, epoch: int = 0, id_column: str = "id"
+    ) -> None:
+        augment = augment if isinstance(augment, Augment) else Augment(augment)
         check_fit_for_samples(augment.pipeline, _HOLDER)
         self._device = worker_device() if torch.cuda.is_available() else "cpu"
         self._augment = Augment(copy.deepcopy(augment.pipeline).to(self._device))

@@ -264,3 +264,16 @@ def test_a_pipeline_that_reads_labels_gets_the_samples():
     assert torch.equal(epoch_of(DataLoader(pm.AugmentedDataset(DATASET, ByLabels()), 5)), want)
     with pytest.raises(ValueError, match="needs a whole number for each cloud"):
         augment((POINTS, PARTS))
+
+
+def test_what_is_no_pipeline_is_refused_with_the_way_to_use_it():
+    with pytest.raises(ValueError, match=r"wolf\.onnx names an exported graph.*pm\.load_graph"):
+        pm.Augment("wolf.onnx")
+    with pytest.raises(TypeError, match=r"got Client.*call it on each batch"):
+        pm.AugmentedDataset([], pm.Client("http://127.0.0.1:8000"), seed=7)
+
+
+def test_the_ray_stage_takes_a_pipeline_as_the_other_adapters_do():
+    batch = {"id": np.arange(2), "points": blobs(2, 16)}
+    want = pm.load("conventional")(batch["points"], pm.sample_seeds(7, 0, batch["id"]))
+    np.testing.assert_array_equal(pm.RayAugment("conventional", seed=7)(batch)["points"], want)
