@@ -98,6 +98,7 @@ def augment_files(
                 work.append((task, state is State.TO_REPLACE))
         if work:
             journal.intend((task for task, _ in work), settings, seed)
+            progress(0, len(work))
 
         job, written = Job(transform, seed, options), list[Task]()
         outcomes = (
