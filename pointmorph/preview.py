@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -67,22 +68,38 @@ def _draw(pipeline: Transform, clouds: Sequence[NDArray[Any]], row_seeds: NDArra
     return drawn
 
 
-def _panels(pipeline: Transform, points: Any, draws: Sequence[_Drawn]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+def _panels(points: Any, draws: Sequence[_Drawn], up: str) -> list[tuple[NDArray[Any], NDArray[Any]]]:
     """The original and each draw as (view, shade). A point keeps its shade; a new one, or a partner's, has NaN."""
-    height = points[:, "xyz".index(pipeline.up)]
+    height = points[:, "xyz".index(up)]
     shades = np.append((height - height.min()) / (np.ptp(height) or 1), np.nan)
     clouds = [(points, np.arange(len(points))), *draws]
     panels = []
     for cloud, index in clouds:
         shown = np.random.default_rng(0).permutation(len(cloud))[:_MOST_DRAWN]
-        panels.append((_view(cloud[shown] - points.mean(0), pipeline.up), shades[index[shown]]))
+        panels.append((_view(cloud[shown] - points.mean(0), up), shades[index[shown]]))
     return panels
+
+
+def plot_clouds(
+    axes: Sequence[Axes], original: NDArray[Any], draws: Sequence[_Drawn], up: str, largest_dot: float = 12
+) -> None:
+    """Plots the original and then each draw, on one of `axes` each, at one scale and coloured by original height."""
+    panels = _panels(original, draws, up)
+    for plot, (view, shade), (middle, reach) in zip(axes, panels, _windows(panels), strict=True):
+        order = np.argsort(view[:, 2])
+        size = np.clip(5000 / len(view), 0.3, largest_dot)
+        dots = plot.scatter(
+            *view[order, :2].T, c=shade[order], s=size, vmin=0, vmax=1.1, linewidths=0, plotnonfinite=True
+        )
+        dots.set_cmap(dots.get_cmap().with_extremes(bad="crimson"))
+        plot.set(xlim=middle[0] + (-reach, reach), ylim=middle[1] + (-reach, reach), aspect="equal")
+        plot.set_axis_off()
 
 
 def save_preview(
     pipeline: Transform, clouds: Sequence[NDArray[Any]], path: Path, *, seed: int, draws: int, overwrite: bool
 ) -> None:
-    """Draws a row for each cloud: the original, then `draws` results, at one scale and coloured by original height."""
+    """Draws a row for each cloud: the original, then `draws` results."""
     figure = Figure(figsize=(2.2 * (draws + 1), 2.2 * len(clouds) + 0.3), layout="constrained")
     if path.suffix.lower()[1:] not in FigureCanvasAgg(figure).get_supported_filetypes():
         raise ValueError(f"{path}: a picture's name must end in a suffix such as .png, .svg or .pdf")
@@ -90,20 +107,9 @@ def save_preview(
         clouds = [cloud.astype(np.float64) for cloud in clouds]
         columns = [_draw(pipeline, clouds, column) for column in seeds(seed, len(clouds) * draws).reshape(-1, draws).T]
         for row, axes in enumerate(figure.subplots(len(clouds), draws + 1, squeeze=False)):
-            panels = _panels(pipeline, clouds[row], [column[row] for column in columns])
-            for column, (plot, (view, shade), (middle, reach)) in enumerate(
-                zip(axes, panels, _windows(panels), strict=True)
-            ):
-                order = np.argsort(view[:, 2])
-                size = np.clip(5000 / len(view), 0.3, 12)
-                dots = plot.scatter(
-                    *view[order, :2].T, c=shade[order], s=size, vmin=0, vmax=1.1, linewidths=0, plotnonfinite=True
-                )
-                dots.set_cmap(dots.get_cmap().with_extremes(bad="crimson"))
-                plot.set(xlim=middle[0] + (-reach, reach), ylim=middle[1] + (-reach, reach), aspect="equal")
-                plot.set_axis_off()
-                if row == 0:
-                    plot.set_title(f"draw {column}" if column else "original", fontsize=11)
+            plot_clouds(axes, clouds[row], [column[row] for column in columns], pipeline.up)
+            for column, plot in enumerate(axes if row == 0 else ()):
+                plot.set_title(f"draw {column}" if column else "original", fontsize=11)
         figure.savefig(scratch, dpi=110)
 
 
