@@ -1,6 +1,7 @@
-"""An operator of your own: it composes, saves, scripts and exports like the built-in ones."""
+"""An operator of your own: it composes, saves, learns its range and exports like the built-in ones."""
 
 import math
+from typing import Annotated
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ import pointmorph as pm
 class Twist(pm.Operator):
     """Turns each point about the y axis, by an angle that grows with its height."""
 
-    def __init__(self, degrees: float = 30.0, *, p: float = 1.0) -> None:
+    def __init__(self, degrees: Annotated[float, pm.Learnable()] = 30.0, *, p: float = 1.0) -> None:
         super().__init__(p=p)
         self.radians = math.radians(degrees)
 
@@ -32,5 +33,5 @@ class Twist(pm.Operator):
 if __name__ == "__main__":
     pipeline = pm.Compose(Twist(45, p=0.8), pm.Jitter(), frame="object")
     points = torch.rand(4, 1024, 3)
-    graph = pm.load_graph(pm.export_graph(pipeline, "twist.pt", overwrite=True))
+    graph = pm.load_graph(pm.export_graph(pipeline, "twist.pt2", overwrite=True))
     print("largest difference:", abs(graph(points.numpy(), seed=7) - pipeline(points, seed=7).numpy()).max())
