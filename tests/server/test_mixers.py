@@ -15,7 +15,7 @@ def mixing(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mixers")
     for name, pipeline in MIXERS.items():
         pm.save(pipeline, folder / f"{name}.yaml")
-    pm.export_graph(pm.RSMix(), folder / "graph.pt2")
+    pm.export_graph(pm.RSMix(), folder / "graph.pt")
     with served(folder, "--max-output-mib=1") as server:
         yield server
 
