@@ -87,10 +87,9 @@ def plot_clouds(
     panels = _panels(original, draws, up)
     for plot, (view, shade), (middle, reach) in zip(axes, panels, _windows(panels), strict=True):
         order = np.argsort(view[:, 2])
+        right, height, _ = view[order].T
         size = np.clip(5000 / len(view), 0.3, largest_dot)
-        dots = plot.scatter(
-            *view[order, :2].T, c=shade[order], s=size, vmin=0, vmax=1.1, linewidths=0, plotnonfinite=True
-        )
+        dots = plot.scatter(right, height, c=shade[order], s=size, vmin=0, vmax=1.1, linewidths=0, plotnonfinite=True)
         dots.set_cmap(dots.get_cmap().with_extremes(bad="crimson"))
         plot.set(xlim=middle[0] + (-reach, reach), ylim=middle[1] + (-reach, reach), aspect="equal")
         plot.set_axis_off()
