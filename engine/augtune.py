@@ -10,7 +10,7 @@ from .cloud import Cloud, moved
 from .compose import Compose
 from .modes import evaluating
 from .operator import Operator
-from .primitives import scale_shift, unit_sphere
+from .primitives import scale_shift, soft_targets, unit_sphere
 from .primitives.dispatch import is_exporting, is_recording
 
 _DESCENT_STEPS = 10
@@ -21,6 +21,10 @@ class _Subject(NamedTuple):
 
     cloud: Cloud
     view: tuple[Tensor, Tensor] | None
+
+
+def _retargeted(cloud: Cloud, target: Tensor | None) -> Cloud:
+    return Cloud(cloud.points, cloud.normals, cloud.features, cloud.labels, target, cloud.index)
 
 
 class AugTune(Operator):
@@ -65,6 +69,8 @@ class AugTune(Operator):
         if self.pipeline.p < 1:
             raise ValueError("AugTune needs a pipeline with p=1; give its steps a probability instead")
         self.tuned = len(tuned)
+        self.mixes = self.pipeline.mixes
+        self.classes = (self.label_limits(1024)[0] or 0) if self.mixes and not segmentation else 0
         self.renormalize = bool(tuned) and tuned[-1].normalizes()
 
     def options(self) -> dict[str, object]:
@@ -170,6 +176,16 @@ class AugTune(Operator):
         with evaluating(self.classifier), torch.no_grad():
             return self._estimate(subject, augmented)
 
+    def _finish(self, cloud: Cloud, seeds: Tensor) -> Cloud:
+        """The steps after the tuned ones. A mixer among them mixes a classifier's target, and not a segmenter's."""
+        target = cloud.target
+        if not self.mixes or target is None:
+            return self.pipeline.run(cloud, seeds, self.tuned, -1)
+        if self.segmentation:
+            return _retargeted(self.pipeline.run(_retargeted(cloud, None), seeds, self.tuned, -1), target)
+        soft = soft_targets(target, self.classes, cloud.points)
+        return self.pipeline.run(_retargeted(cloud, soft), seeds, self.tuned, -1)
+
     def forward_with_extras(self, cloud: Cloud, seeds: Tensor) -> tuple[Cloud, list[Tensor]]:
         """The result, and [alpha]. At alpha = 0 the result is the pipeline's own for these seeds."""
         if cloud.normals is not None:
@@ -186,8 +202,7 @@ class AugTune(Operator):
         else:
             alpha = self._estimate_untouched(fixed, augmented.detach())
         cloud = moved(cloud, self._blend(cloud.points, augmented, alpha), None)
-        cloud = self.pipeline.run(cloud, seeds, self.tuned, -1)
-        return self.pipeline.leave(cloud, frame), [alpha.to(augmented.dtype)]
+        return self.pipeline.leave(self._finish(cloud, seeds), frame), [alpha.to(augmented.dtype)]
 
     def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         return self.forward_with_extras(cloud, seeds)[0]

@@ -143,8 +143,9 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     """`base` with `changes`, section by section."""
     result = dict(base)
     for key, value in changes.items():
-        sections = key != "pipeline" and isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if sections else value
+        sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        whole = sections and key == "pipeline" and {"version", "steps"} <= set(value)
+        result[key] = merged(result[key], value) if sections and not whole else value
     return result
 
 
@@ -199,6 +200,7 @@ def _explain(section: Any, error: ValidationError) -> str:
         if key not in fields:
             return f"unknown setting {'.'.join(path)!r}: {nearest(key, fields)}"
         section = fields[key].annotation
+        section = next((kind for kind in typing.get_args(section) if hasattr(kind, "model_fields")), section)
     if first["type"] == "missing":
         return f"the setting {'.'.join(path)!r} is required"
     if first["type"] == "value_error":

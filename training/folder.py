@@ -24,7 +24,7 @@ CHECKPOINT, METRICS, RESULTS, EVENTS, SEARCH = (
 )
 ROBUSTNESS, PIPELINE = "robustness.json", "pipeline.yaml"
 PLOTS = ("curves.png", "alpha.png", "learned.png")
-_FREE_TO_CHANGE = {"device", "replay"}
+FREE_TO_CHANGE = {"device", "replay"}
 
 
 def stored_settings(folder: Path) -> dict[str, Any]:
@@ -33,21 +33,27 @@ def stored_settings(folder: Path) -> dict[str, Any]:
     return read_settings(folder / runs.CONFIG)
 
 
-def check_free(folder: Path, own: tuple[str, ...], kind: str) -> None:
-    """Raises if `folder` holds anything but hidden files and those named `own`."""
-    if folder.exists() and any(not path.name.startswith(".") and path.name not in own for path in folder.iterdir()):
+def check_free(folder: Path, kind: str) -> None:
+    """Raises if `folder` holds anything but hidden files."""
+    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise FileExistsError(f"{folder} holds files that are not a {kind}'s; choose a new or empty folder")
+
+
+def _has_learned(folder: Path) -> bool:
+    return runs.is_run(folder) and stored_settings(folder).get("method") == "learned"
 
 
 def check_usable(folder: Path, config: Config, *, resume: bool, overwrite: bool) -> None:
     """Raises unless a run with `config` may be written to `folder`."""
     if resume and overwrite:
         raise ValueError("choose one of --resume and --overwrite")
+    if config.pipeline == str((folder / PIPELINE).resolve()) and (config.method == "learned" or _has_learned(folder)):
+        raise ValueError(f"this run would replace its own pipeline, {config.pipeline}; copy that elsewhere first")
     if not runs.is_run(folder):
-        check_free(folder, (), "run")
+        check_free(folder, "run")
     elif resume:
         stored, wanted = make_config(stored_settings(folder)).model_dump(), config.model_dump()
-        for key in sorted(set(stored) - _FREE_TO_CHANGE):
+        for key in sorted(set(stored) - FREE_TO_CHANGE):
             if stored[key] != wanted[key]:
                 raise ValueError(
                     f"cannot resume {folder} with {key}={wanted[key]!r}: it was started with {stored[key]!r}"
@@ -61,7 +67,15 @@ def check_usable(folder: Path, config: Config, *, resume: bool, overwrite: bool)
 def begin(folder: Path, config: Config, *, overwrite: bool) -> None:
     """Marks `folder` as this run's. With `overwrite`, first removes the files of the run that is there."""
     if overwrite:
-        for name in (CHECKPOINT, runs.WEIGHTS, METRICS, RESULTS, ROBUSTNESS, PIPELINE, *PLOTS):
+        for name in (
+            CHECKPOINT,
+            runs.WEIGHTS,
+            METRICS,
+            RESULTS,
+            ROBUSTNESS,
+            *PLOTS,
+            *[PIPELINE] * _has_learned(folder),
+        ):
             (folder / name).unlink(missing_ok=True)
         for name in (EVENTS, SEARCH):
             shutil.rmtree(folder / name, ignore_errors=True)

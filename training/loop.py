@@ -21,7 +21,7 @@ from ..engine.pipeline_file import load, save, to_document, with_weights
 from . import folder as files
 from .config import Config, make_config, merged, read_settings
 from .data.dataset import subset
-from .data.task import Task, load_task
+from .data.task import Task, checksum, load_task
 from .distributed import barrier, choose_device, process_group, world
 from .evaluation import score_run
 from .plots import save_plots
@@ -116,10 +116,11 @@ def _fit(out: Path, trainer: Trainer, console: Console) -> list[dict[str, Any]]:
     config, task, leader = trainer.config, trainer.task, world()[0] == 0
     about: dict[str, Any] = {"method": config.method, "classes": task.classes, "class_parts": task.class_parts}
     about |= {"up": task.up, "data": task.fingerprint, "pipeline": to_document(trainer.method.pipeline, strict=False)}
+    about["pipeline's weights"] = checksum(t.numpy(force=True) for t in trainer.method.pipeline.state_dict().values())
     history: list[dict[str, Any]] = []
     if (out / files.CHECKPOINT).is_file():
         record, tensors = runs.read_tensors(out / files.CHECKPOINT)
-        if changed := [key for key, value in about.items() if record[key] != value]:
+        if changed := [key for key, value in about.items() if record.get(key, value) != value]:
             raise ValueError(f"cannot resume {out}: its {changed[0]} changed since it was started")
         history = record["history"]
         trainer.load_state(tensors)

@@ -9,6 +9,7 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy, mse_loss
 
 from ..engine.cloud import Cloud
+from ..engine.operator import Operator
 from .backbones import Backbone, Prediction
 
 Predict = Callable[[Cloud], Prediction]
@@ -41,6 +42,14 @@ class Network(nn.Module):
         """The network with other weights, and with copies of its buffers so that BatchNorm's stay as they are."""
         tensors = dict(weights) | {name: buffer.clone() for name, buffer in self.named_buffers()}
         return lambda cloud: functional_call(self, tensors, (cloud,))
+
+
+def augmented_by(pipeline: Operator, cloud: Cloud, seeds: Tensor) -> Cloud:
+    """`cloud` after `pipeline`. A segmenter is still told its class, whatever points were mixed into it."""
+    with torch.no_grad():
+        if cloud.labels is None:
+            return pipeline.forward(cloud, seeds)
+        return pipeline.forward(cloud._replace(target=None), seeds)._replace(target=cloud.target)
 
 
 def cloud_losses(logits: Tensor, cloud: Cloud, label_smoothing: float = 0.0) -> Tensor:

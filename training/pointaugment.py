@@ -46,4 +46,4 @@ class AugmentorNetwork(nn.Module):
 def augmentor_loss(augmented: Tensor, original: Tensor, confidence: Tensor) -> Tensor:
     """The authors' loss, from each cloud's two cross-entropies and its true class's probability before."""
     allowed = _MARGIN * confidence.exp() * original
-    return (augmented + (1 - (augmented - allowed).exp()).abs()).mean()
+    return (augmented + (1 - (augmented - allowed).clamp(max=20).exp()).abs()).mean()

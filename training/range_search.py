@@ -20,9 +20,10 @@ from ..engine.ranges import ranges_of, with_values
 from .bilevel import Weights
 from .distributed import average
 from .influence import Influence
+from .objective import augmented_by
 
 _PROBE = 0.4  # how far the two trials lie from a range, as a logarithm; nearer ones differ mostly by noise
-_STRENGTHS = -3.0, 2.0
+_NARROWEST, _WIDEST, _WIDEST_FACTOR = -3.0, 2.0, 1.1
 _MEMORY = 0.95
 _SOLVER_PACE = 6  # the solve must keep up with a model that steps more often
 
@@ -34,8 +35,8 @@ class RangeSearch:
 
     Args:
         model: the classifier.
-        pipeline: where the search starts. Each number stays within 1/20 and 7 times its distance from the identity.
-        learning_rate: the usual size of a step, in the logarithm of that distance.
+        pipeline: where the search starts.
+        learning_rate: the usual size of a step, in the logarithm of a number's distance from the identity.
         label_smoothing: that of the classifier's loss.
         model_rate: a learning rate at which Adam trains the classifier well.
     """
@@ -72,10 +73,9 @@ class RangeSearch:
         self.steps += 1
         device, now = train.points.device, self.strengths[which]
         own_seeds, trial_seeds = split(seeds_for(seed, train.points), 2)
-        with torch.no_grad():
-            trials = [self._moved(which, now + by, device) for by in (_PROBE, -_PROBE)]
-            clouds = [(self.pipeline if trial is None else trial)(train, trial_seeds) for trial in trials]
-            augmented = self.pipeline(train, own_seeds)
+        trials = [self._moved(which, now + by, device) for by in (_PROBE, -_PROBE)]
+        clouds = [augmented_by(self.pipeline if trial is None else trial, train, trial_seeds) for trial in trials]
+        augmented = augmented_by(self.pipeline, train, own_seeds)
         both = Cloud._make(None if pair[0] is None else torch.cat(pair) for pair in zip(*clouds, strict=True))
         wider, narrower = self.agreement(augmented, validation, both).chunk(2)
         sums = torch.stack([(wider - narrower).mean(), (wider - narrower).square().mean() / len(wider)])
@@ -85,7 +85,7 @@ class RangeSearch:
         self.powers[which] += (power - self.powers[which]) * max(1 - _MEMORY, 1 / (turns + 1))
         if self.powers[which] > 0:
             wanted = now + self.pace * self.learning_rate * gain / self.powers[which] ** 0.5
-            wanted = min(max(wanted, _STRENGTHS[0]), _STRENGTHS[1])
+            wanted = min(max(wanted, _NARROWEST), _WIDEST_FACTOR if self.ranges[which].factor else _WIDEST)
             if (pipeline := self._moved(which, wanted, device)) is not None:
                 self.pipeline, self.strengths[which] = pipeline, wanted
 

@@ -88,3 +88,8 @@ def test_a_small_model_computes_the_same_with_and_without_a_gradient(name):
     with torch.no_grad():
         want = model(points)
     torch.testing.assert_close(model(points), want)
+
+
+def test_a_traced_small_pointnet_takes_any_batch():
+    model, points = make_backbone("pointnet-small", 6).eval(), torch.rand(5, 40, 3)
+    torch.testing.assert_close(torch.jit.trace(model, points[:1], check_trace=False)(points), model(points))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pointmorph as pm
+from examples.augtune_loop import Classifier
 from pointmorph.training import trainer
 from pointmorph.training.comparison.plan import PLANS, make_plan
 from pointmorph.training.comparison.report import table
@@ -43,9 +44,42 @@ def test_a_comparison_resumes_and_its_table_holds_the_runs_own_scores(tmp_path, 
     assert statistics.mean(one["mce"] for one in scores["plain"]) == pytest.approx(1)
     assert json.loads((out / "comparison.json").read_text())["entries"] == scores
     with pytest.raises(ValueError, match=r"cannot resume .* with epochs=2"):
-        pm.compare(out, entries, quiet=True, **QUICK | {"epochs": 2})
+        pm.compare(out, ["conventional"], quiet=True, **QUICK | {"epochs": 2})
+    more = pm.compare(out, ["conventional"], seeds=1, quiet=True, **QUICK)
+    assert list(more) == ["plain", "mixed", "conventional"] and more["mixed"] == scores["mixed"]
 
 
+def test_a_comparison_of_ones_own_module_notices_changed_data_and_weights(tmp_path):
+    def write(seed):
+        for n in range(10):
+            (tmp_path / "data" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+            np.save(tmp_path / "data" / "ab"[n % 2] / f"{n}.npy", blobs(1, 9 + seed, n + seed)[0])
+
+    def compare():
+        own = {"data": tmp_path / "data", "up": "y", "model": lambda: Classifier(2), "seeds": 1, "quiet": True}
+        return pm.compare(tmp_path / "out", {"learned": tmp_path / "learned.yaml"}, **QUICK | own)
+
+    write(0)
+    pm.save(pm.Compose(pm.GaussianAugmentor()), tmp_path / "learned.yaml")
+    assert compare() == compare()
+    changed = pm.Compose(pm.GaussianAugmentor())
+    changed.steps[0].mean.data += 1
+    pm.save(changed, tmp_path / "learned.yaml")
+    with pytest.raises(ValueError, match="pipeline's weights changed"):
+        compare()
+    write(1)
+    with pytest.raises(ValueError, match="checksum of the data"):
+        compare()
+
+
+def test_what_an_entry_inherits():
+    changes = {"config": "augtune-scanobjectnn", "settings": {"data": "shapes"}}
+    configs = make_plan(None, {"none": None, "conventional": None, "learned": None}, changes).configs().values()
+    want = [("none", None), ("fixed", "conventional"), ("learned", "pointwolf-scanobjectnn")]
+    assert [(config.method, config.pipeline) for config in configs] == want
+
+
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     flags = [text for key, value in QUICK.items() for text in ("--set", f"{key}={value}")]
     printed = run("compare", "none", "learned:conventional", "--out", tmp_path, "--seeds", "1", *flags, env=ONE_THREAD)
@@ -100,6 +134,9 @@ def test_unaligned_poses_turn_every_split_and_evaluate_alike(tmp_path):
         (["adapc:conventional"], {}, "takes no pipeline"),
         ({"A b": "none", "a-B": "none"}, {}, "need names that differ"),
         (["none"], {"baseline": "nome"}, "did you mean 'none'"),
+        ({"grid": {"augtune": {"estimator": "grid"}}}, {}, "need `method: augtune`"),
+        ({"a": "none", "b": {"method": "augtune", "pipeline": pm.Compose(pm.Flip())}}, {}, "b: AugTune cannot blend"),
+        (["none"], {"pose": {"degrees": 5}}, "'pose.std_degrees' is required"),
         (["none"], {"seed": 3}, "`seeds` says how many"),
         ([], {"plan": "adapc-pose"}, "did you mean 'adapc-poses'"),
     ],

@@ -86,6 +86,30 @@ def test_mixers_train_on_soft_labels_or_on_mixed_parts(task):
         assert made.step(clean, mixed, seeds).item() == pytest.approx(want.item(), rel=1e-5)
 
 
+@pytest.mark.parametrize("task", ["classification", "segmentation"])
+@pytest.mark.parametrize("method", ["augtune", "learned"])
+def test_mixers_train_under_other_methods_and_export(method, task, tmp_path):
+    train(tmp_path / "run", method=method, task=task, pipeline="wolfmix", epochs=1)
+    pipeline, parts = pm.load(tmp_path / "run"), np.zeros((8, 32), np.int64) if task == "segmentation" else None
+    assert pipeline.mixes
+    if method == "augtune":
+        cloud = pm.Cloud(blobs(8, 32), labels=parts, target=np.arange(8) % 6)
+        want, got = pipeline(cloud, 3), pm.load_graph(pm.export_graph(pipeline, tmp_path / "a.pt"))(cloud, 3)
+        assert want.target.shape == ((8, 6) if parts is None else (8,))
+        np.testing.assert_allclose(got.target, want.target, atol=1e-6)
+
+
+def test_overwriting_spares_a_pipeline_that_is_in_use_or_not_the_runs(tmp_path):
+    train(tmp_path, method="learned", epochs=1)
+    with pytest.raises(ValueError, match="its own pipeline"):
+        train(tmp_path, pipeline=tmp_path / "pipeline.yaml", overwrite=True)
+    train(tmp_path, epochs=1, overwrite=True)
+    assert not (tmp_path / "pipeline.yaml").exists()
+    pm.save(pm.load("conventional"), tmp_path / "pipeline.yaml")
+    train(tmp_path, epochs=1, overwrite=True)
+    assert (tmp_path / "pipeline.yaml").exists()
+
+
 def test_pointaugments_network_starts_as_the_identity_and_turns_rigidly():
     torch.manual_seed(0)
     network, points = AugmentorNetwork(16), torch.from_numpy(blobs(40, 20))

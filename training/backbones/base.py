@@ -70,7 +70,7 @@ def pooled(values: Tensor, axis: int) -> Tensor:
 @torch.jit.unused
 def wants_gradient() -> bool:
     """Whether this is an eager pass that a backward one may follow."""
-    return torch.is_grad_enabled() and not torch.compiler.is_exporting()
+    return torch.is_grad_enabled() and not (torch.compiler.is_exporting() or torch.jit.is_tracing())
 
 
 def winners(values: Tensor) -> Tensor:

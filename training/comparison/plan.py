@@ -16,7 +16,8 @@ from ..config import METHOD_NAMES, Config, Section, make_config, merged, read_se
 
 PLANS = Catalogue(Path(__file__).parent / "plans", "plan")
 
-_AUGMENTATION = ("method", "pipeline", "augtune", "adapc", "learned", "pointaugment", "clean_branch", "consistency")
+_SECTIONS = ("augtune", "adapc", "learned", "pointaugment")
+AUGMENTATION = ("method", "pipeline", *_SECTIONS, "clean_branch", "consistency")
 
 
 class Plan(Section):
@@ -35,10 +36,10 @@ class Plan(Section):
         if "seed" in self.settings:
             raise ValueError("a comparison sets each run's seed itself; `seeds` says how many there are")
         for name, entry in self.entries.items():
-            if unequal := [key for key in entry if key not in _AUGMENTATION]:
+            if unequal := [key for key in entry if key not in AUGMENTATION]:
                 raise ValueError(
                     f"{name!r} sets {unequal[0]!r}, but all entries share the data, model and budget. "
-                    f"An entry may set {', '.join(_AUGMENTATION)}"
+                    f"An entry may set {', '.join(AUGMENTATION)}"
                 )
         folders = [folder_name(name) for name in self.entries]
         if twice := [name for name in self.entries if folders.count(folder_name(name)) > 1]:
@@ -48,15 +49,18 @@ class Plan(Section):
         return self
 
     def configs(self) -> dict[str, Config]:
-        """Each entry's checked settings. One that names a method or a pipeline inherits neither."""
+        """Each entry's checked settings. One that names only a pipeline has the method `fixed`."""
         shared = merged(read_settings(self.config) if self.config else {}, self.settings)
         configs = {}
         for name, entry in self.entries.items():
-            own = {"method": "fixed", "pipeline": None} if {"method", "pipeline"} & set(entry) else {}
+            own: dict[str, Any] = {"method": "fixed"} if "pipeline" in entry else {}
+            own |= {"pipeline": None} if entry.get("method") in ("none", "adapc") else {}
             try:
                 configs[name] = make_config(merged(shared | own, entry))
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
+            if idle := [key for key in entry if key in _SECTIONS and key != configs[name].method]:
+                raise ValueError(f"{name}: its {idle[0]!r} settings need `method: {idle[0]}`")
         return configs
 
 
@@ -67,10 +71,13 @@ def folder_name(name: str) -> str:
 def _parsed(text: str) -> dict[str, Any]:
     """A method, a pipeline, or `METHOD:PIPELINE`."""
     method, _, pipeline = text.partition(":")
-    return {"method": method, "pipeline": pipeline or None} if method in METHOD_NAMES else {"pipeline": text}
+    if method not in METHOD_NAMES:
+        return {"pipeline": text}
+    return {"method": method} | ({"pipeline": pipeline} if pipeline else {})
 
 
-def _settings(entry: Any) -> dict[str, Any]:
+def _settings(name: str, entry: Any) -> dict[str, Any]:
+    entry = name if entry in (None, "", {}) else entry
     settings = _parsed(entry) if isinstance(entry, str) else entry
     settings = dict(settings) if isinstance(settings, Mapping) else {"pipeline": entry}
     if isinstance(settings.get("pipeline"), Operator):
@@ -90,4 +97,6 @@ def make_plan(
     named = own | (dict(given) if isinstance(given, Mapping) else {text: text for text in given})
     if not named:
         raise ValueError("nothing to compare: name some methods or pipelines, or a plan")
-    return validate(Plan, document | {"entries": {str(name): _settings(entry) for name, entry in named.items()}})
+    return validate(
+        Plan, document | {"entries": {str(name): _settings(str(name), entry) for name, entry in named.items()}}
+    )

@@ -1,5 +1,6 @@
 """Trains what a plan still lacks, and gathers its scores."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -7,41 +8,98 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from rich.console import Console
+from torch import nn
 
 from ...engine import runs
+from ...engine.operators.corruption import CORRUPTIONS
 from .. import folder as files
 from ..config import Config
+from ..data.task import checksum, load_task
 from ..evaluation import evaluate
 from ..loop import train
-from ..methods.base import pipeline_of
 from ..robustness import corruption_errors
-from .plan import folder_name, make_plan
+from ..trainer import Trainer
+from .plan import AUGMENTATION, folder_name, make_plan
 from .report import Scores, save_plot, table
 
 VERSION = 1
 TABLE, PLOT, RESULTS, RUNS = "comparison.md", "comparison.png", "comparison.json", "runs"
+Outcomes = dict[str, list[dict[str, Any]]]
 
 
-def _outcome(folder: Path, config: Config, robustness: bool) -> dict[str, Any]:
-    """Finishes a run. Resuming one that is finished only checks that its settings and data are unchanged."""
-    outcome: dict[str, Any] = dict(train(folder, resume=True, quiet=True, **config.model_dump()))
+def _fresh(model: Any, seed: int) -> nn.Module | None:
+    """A run's own copy of the user's module, or a new one from their function."""
+    if model is None or isinstance(model, nn.Module):
+        return copy.deepcopy(model)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        return model()
+
+
+def _outcome(folder: Path, config: Config, model: nn.Module | None, robustness: bool) -> dict[str, Any]:
+    """Finishes a run, if it is not finished, and scores it."""
+    settings = config.model_dump() | ({} if model is None else {"model": model})
+    outcome: dict[str, Any] = {"seed": config.seed, **train(folder, resume=True, quiet=True, **settings)}
     stages = [stage for stage in (folder / files.SEARCH, folder) if runs.is_run(stage)]
     outcome["seconds"] = sum(record["seconds"] for stage in stages for record in files.read_history(stage))
-    if not robustness:
-        return outcome
-    if not (path := folder / files.ROBUSTNESS).is_file():
-        scores = evaluate(folder, robustness=True, device=config.device)
+    path = folder / files.ROBUSTNESS
+    if robustness and not path.is_file():
+        scores = evaluate(folder, model=model, robustness=True, device=config.device)
         files.write_text(path, json.dumps({key: scores[key] for key in ("corruptions", "transforms")}) + "\n")
-    return outcome | json.loads(path.read_text(encoding="utf-8"))
+    return outcome | (json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {})
 
 
-def _with_mce(scores: dict[str, list[dict[str, Any]]], baseline: str) -> Scores:
-    known = [run["corruptions"] for run in scores[baseline] if "corruptions" in run]
-    if not known:
-        return scores
-    mean = {kind: np.mean([run[kind] for run in known], 0).tolist() for kind in known[0]}
-    return {name: [run | corruption_errors(run["corruptions"], mean) for run in done] for name, done in scores.items()}
+def _with_mce(outcomes: Outcomes, baseline: str) -> Scores:
+    known = [run["corruptions"] for run in outcomes[baseline] if "corruptions" in run]
+    mean = {kind: np.mean([run[kind] for run in known], 0).tolist() for kind in CORRUPTIONS} if known else {}
+    return {
+        name: [
+            run | corruption_errors(run["corruptions"], mean) if mean and "corruptions" in run else run for run in done
+        ]
+        for name, done in outcomes.items()
+    }
+
+
+def _rehearsed(configs: dict[str, Config], model: Any) -> dict[str, Any]:
+    """What all runs share. Sets each entry up, so that a slip in the last does not show only after hours."""
+    first = next(iter(configs.values()))
+    task = load_task(first)
+    for name, config in configs.items():
+        try:
+            with torch.random.fork_rng([]):
+                Trainer(config, task, torch.device("cpu"), _fresh(model, 0))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    arrays = [array for split in (task.train, task.test) for array in vars(split).values() if array is not None]
+    shared = first.model_dump(mode="json", exclude={*AUGMENTATION, *files.FREE_TO_CHANGE, "seed"})
+    return shared | {"checksum of the data": checksum(arrays)}
+
+
+def _earlier(out: Path, shared: dict[str, Any]) -> Outcomes:
+    """The runs that `out` holds already, which must have been trained alike."""
+    if not (out / RESULTS).is_file():
+        files.check_free(out, "comparison")
+        return {}
+    record = json.loads((out / RESULTS).read_text(encoding="utf-8"))
+    if record.get("version") != VERSION:
+        raise ValueError(f"{out / RESULTS} has format version {record.get('version')}, but this one reads {VERSION}")
+    for key, value in record["shared"].items():
+        if shared[key] != value:
+            raise ValueError(f"cannot resume {out} with {key}={shared[key]!r}: it was started with {value!r}")
+    return {
+        name: [{key: value for key, value in run.items() if key not in ("ce", "mce")} for run in done]
+        for name, done in record["entries"].items()
+    }
+
+
+def _publish(out: Path, shared: dict[str, Any], outcomes: Outcomes, baseline: str) -> Scores:
+    scores = _with_mce(outcomes, baseline)
+    record = {"version": VERSION, "shared": shared, "baseline": baseline, "entries": scores}
+    files.write_text(out / RESULTS, json.dumps(record) + "\n")
+    files.write_text(out / TABLE, table(scores, baseline))
+    return scores
 
 
 def compare(
@@ -67,28 +125,32 @@ def compare(
         seeds: how many, 3 by default.
         robustness: whether to score on corrupted test sets too.
         baseline: the entry that mCE is relative to, by default the first.
+        settings: as for `train`. `model` may also be a function that makes a module, or a module to copy.
     """
     given = {"config": config and os.fspath(config), "seeds": seeds, "robustness": robustness, "baseline": baseline}
-    changes = {key: value for key, value in given.items() if value is not None}
-    checked, out = make_plan(plan, entries, changes | {"settings": settings}), Path(out)
-    configs, baseline = checked.configs(), checked.baseline or next(iter(checked.entries))
-    for one in configs.values():  # a slip in the last entry should not show only after hours
-        pipeline_of(one.pipeline)
-    if not (out / RESULTS).is_file():
-        files.check_free(out, (RUNS,), "comparison")
+    changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    model = settings["model"] if callable(settings.get("model")) else None
+    changes["settings"] = settings | ({} if model is None else {"model": "custom"})
+    checked, out = make_plan(plan, entries, changes), Path(out)
+    configs = checked.configs()
+    shared = _rehearsed(configs, model)
+    outcomes = _earlier(out, shared)
+    jobs = [  # seed by seed, so that a stopped comparison is still a fair one
+        (name, out / RUNS / f"{folder_name(name)}-seed{seed}", one.model_copy(update={"seed": seed}))
+        for seed in range(1, checked.seeds + 1)
+        for name, one in configs.items()
+    ]
+    for name, folder, one in jobs:
+        files.check_usable(folder, one, resume=True, overwrite=False)
+        outcomes.setdefault(name, [])
+    baseline = checked.baseline or next(iter(outcomes))
+    _publish(out, shared, outcomes, baseline)
 
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
-    done: dict[str, list[dict[str, Any]]] = {name: [] for name in configs}
-    for seed in range(1, checked.seeds + 1):  # seed by seed, so that a stopped comparison is still a fair one
-        for name, one in configs.items():
-            folder = out / RUNS / f"{folder_name(name)}-seed{seed}"
-            outcome = _outcome(folder, one.model_copy(update={"seed": seed}), checked.robustness)
-            done[name].append({"seed": seed} | outcome)
-            key = "miou" if one.segmentation else "accuracy"
-            console.print(f"{name}, seed {seed} of {checked.seeds}: {key} {outcome[key]:.3f}")
-            scores = _with_mce(done, baseline)
-            record = {"version": VERSION, "baseline": baseline, "entries": scores}
-            files.write_text(out / RESULTS, json.dumps(record) + "\n")
-            files.write_text(out / TABLE, table(scores, baseline))
-        save_plot(out / PLOT, scores)
+    for name, folder, one in jobs:
+        outcome = _outcome(folder, one, _fresh(model, one.seed), checked.robustness)
+        outcomes[name][one.seed - 1 : one.seed] = [outcome]
+        scores, key = _publish(out, shared, outcomes, baseline), "miou" if one.segmentation else "accuracy"
+        console.print(f"{name}, seed {one.seed} of {checked.seeds}: {key} {outcome[key]:.3f}")
+    save_plot(out / PLOT, scores)
     return scores

@@ -1,6 +1,8 @@
 """A data set as one run uses it: its chosen classes, its subset, and its splits."""
 
+import functools
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -104,9 +106,13 @@ def _check_up(source: str, found: str | None, up: str) -> None:
         raise ValueError(f"{source} has {found} up, but the training data has {up} up; turn one of them first")
 
 
+def checksum(arrays: Iterable[Array]) -> int:
+    return functools.reduce(lambda total, array: zlib.crc32(array.tobytes(), total), arrays, 0)
+
+
 def _fingerprint(dataset: Dataset) -> int:
     """The splits are drawn by class and position, so they stay the same for as long as this does."""
-    return zlib.crc32(dataset.train.target.astype("<i8").tobytes())
+    return checksum([dataset.train.target.astype("<i8")])
 
 
 def _load_data(config: Config) -> Dataset:

@@ -13,7 +13,7 @@ from ..backbones.base import one_hot
 from ..config import Config
 from ..data.dataset import Array
 from ..data.task import Task
-from ..objective import Objective
+from ..objective import Objective, augmented_by
 
 
 class Method:
@@ -62,16 +62,12 @@ class Fixed(Method):
 
     def ready(self, cloud: Cloud) -> Cloud:
         """`cloud` with a target that the pipeline can carry: for a mixer, each class's probability."""
-        if not self.pipeline.mixes or cloud.target is None:
+        if not self.pipeline.mixes or cloud.target is None or cloud.labels is not None:
             return cloud
         return cloud._replace(target=one_hot(cloud.target, len(self.task.classes), cloud.points))
 
     def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
-        with torch.no_grad():
-            if cloud.labels is None:
-                return self.pipeline.forward(self.ready(cloud), seeds)
-            # A segmenter is told the class of the cloud that others' points were mixed into.
-            return self.pipeline.forward(cloud._replace(target=None), seeds)._replace(target=cloud.target)
+        return augmented_by(self.pipeline, self.ready(cloud), seeds)
 
 
 def pipeline_of(source: str | dict[str, Any] | None) -> Compose:

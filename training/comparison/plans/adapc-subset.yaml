@@ -5,5 +5,7 @@ settings:
   mismatch: {degrees: 40.1}
 entries:
   none: none
+  the true turn:
+    pipeline: {version: 1, steps: [Rotate: {degrees: [40.1, 40.1]}]}
   learned on all: adapc
   learned on a tenth: {adapc: {search_fraction: 0.1, retrain: true}}
