@@ -41,6 +41,8 @@ class Graph:
 
     def __call__(self, points: NDArray[Any], seed: Any = None) -> NDArray[Any]:
         """Augments points, [N, 3] or [B, N, 3]. `seed` means what it does to a pipeline."""
+        if hasattr(points, "points"):
+            raise TypeError("a graph's call takes points alone; give other fields to `run`, by name")
         points = np.asarray(points)
         batch = points[None] if points.ndim == 2 else points
         seeds = resolve_seeds(secrets.randbits(63) if seed is None else seed, len(batch))

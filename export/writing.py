@@ -107,6 +107,8 @@ def signature_of(
 
 def _mixed_classes(operator: Operator) -> int | None:
     """The number of classes, if all the mixers in `operator` state the same one. None if it has no mixer."""
+    if isinstance(operator, AugTune):  # which takes class numbers, and mixes none for a segmenter
+        return operator.classes or None
     stated = {mixer.options()["classes"] or ANY_CLASSES for mixer in mixers_in(operator)}
     return None if not stated else stated.pop() if len(stated) == 1 else ANY_CLASSES
 

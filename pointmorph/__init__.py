@@ -58,12 +58,12 @@ _EXPORTS = {
     "hosting": ["serve"],
     "loading": ["export_graph", "load"],
     "server.client": ["Client", "ServerError"],
-    "training.bilevel": ["Bilevel"],
+    "training.outer.bilevel": ["Bilevel"],
     "training.comparison.running": ["compare"],
     "training.evaluation": ["evaluate", "load_model"],
     "training.loop": ["train"],
-    "training.range_search": ["RangeSearch"],
-    "training.search": ["GradientMatching"],
+    "training.outer.ranges": ["RangeSearch"],
+    "training.outer.matching": ["GradientMatching"],
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
 
@@ -127,13 +127,13 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .loading import load as load
     from .server.client import Client as Client
     from .server.client import ServerError as ServerError
-    from .training.bilevel import Bilevel as Bilevel
     from .training.comparison.running import compare as compare
     from .training.evaluation import evaluate as evaluate
     from .training.evaluation import load_model as load_model
     from .training.loop import train as train
-    from .training.range_search import RangeSearch as RangeSearch
-    from .training.search import GradientMatching as GradientMatching
+    from .training.outer.bilevel import Bilevel as Bilevel
+    from .training.outer.matching import GradientMatching as GradientMatching
+    from .training.outer.ranges import RangeSearch as RangeSearch
 else:  # a type checker that saw `__getattr__` would accept any misspelled name
     __all__ = sorted(_HOMES)
 

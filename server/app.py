@@ -1,6 +1,5 @@
 """The routes about the server, its models and its repository. Those for inference are in `gateway`."""
 
-from importlib.metadata import version as installed_version
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
@@ -9,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from .. import __version__
 from . import descriptions
 from .descriptions import ControlRequest, IndexEntry, IndexRequest, ModelMetadata, ModelStatistics, ServerMetadata
 from .metrics import Metrics
@@ -26,7 +26,7 @@ LONGEST_BODY = 2**16
 
 def create_app(service: Service, *, keyed: bool) -> FastAPI:
     """The application of one worker. `keyed` tells its specification that requests need the API key."""
-    app = FastAPI(title="pointmorph", version=installed_version("pointmorph"), redoc_url=None, redirect_slashes=False)
+    app = FastAPI(title="pointmorph", version=__version__, redoc_url=None, redirect_slashes=False)
     app.openapi = lambda: specification(app, service.repository, keyed)  # type: ignore[method-assign]
 
     @app.exception_handler(Refusal)

@@ -130,6 +130,7 @@ def _fit(out: Path, trainer: Trainer, console: Console) -> list[dict[str, Any]]:
         for epoch in range(len(history), config.epochs):
             start = time.perf_counter()
             history.append(trainer.run_epoch(epoch, advance) | {"seconds": time.perf_counter() - start})
+            advance(epoch + 1)
             if leader:
                 _save_epoch(out, trainer, about, history)
                 files.log_epoch(writer, history[-1])

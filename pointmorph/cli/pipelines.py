@@ -43,10 +43,10 @@ def augment(
     imports: Imports = None,
 ) -> None:
     """Augment a file, or a tree of files, keeping all that they hold. Run it again to resume."""
-    from ..augment_command import augment_many, augment_one
     from ..bulk.plan import is_many
     from ..engine.files.augment import Options
     from ..engine.files.scan import split_names
+    from .augmenting import augment_many, augment_one
 
     import_all(imports)
     options = Options(up and up.lower(), sample, split_names(columns), dataset, split_names(drop), compact)

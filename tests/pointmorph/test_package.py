@@ -57,6 +57,5 @@ def test_imports_run_one_way(package):
     for path in (ROOT / package).rglob("*.py"):
         depth = len(path.relative_to(ROOT).parts)
         imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-        assert {(node.module or "").split(".")[0] for node in imports if node.level == depth} <= MAY_IMPORT[package], (
-            path
-        )
+        outside = [node.module or alias.name for node in imports if node.level == depth for alias in node.names]
+        assert {name.split(".")[0] for name in outside} <= {"__version__", *MAY_IMPORT[package]}, path

@@ -9,7 +9,7 @@ import pointmorph as pm
 from pointmorph.training.backbones.base import pooled_linear
 from pointmorph.training.config import make_config
 from pointmorph.training.data.task import load_task
-from pointmorph.training.influence import _DECAY, Influence
+from pointmorph.training.outer.influence import _DECAY, Influence
 from pointmorph.training.pointaugment import AugmentorNetwork, augmentor_loss
 from pointmorph.training.trainer import Trainer
 from tests.clouds import assert_same_points, blobs
@@ -94,9 +94,13 @@ def test_mixers_train_under_other_methods_and_export(method, task, tmp_path):
     assert pipeline.mixes
     if method == "augtune":
         cloud = pm.Cloud(blobs(8, 32), labels=parts, target=np.arange(8) % 6)
-        want, got = pipeline(cloud, 3), pm.load_graph(pm.export_graph(pipeline, tmp_path / "a.pt"))(cloud, 3)
+        want, graph = pipeline(cloud, 3), pm.load_graph(pm.export_graph(pipeline, tmp_path / "a.pt"))
+        given = {name: field for name, field in cloud._asdict().items() if field is not None}
+        got = graph.run(given | {"seed": pm.seeds(3, 8)})["target_out"]
+        with pytest.raises(TypeError, match="points alone"):
+            graph(cloud)
         assert want.target.shape == ((8, 6) if parts is None else (8,))
-        np.testing.assert_allclose(got.target, want.target, atol=1e-6)
+        np.testing.assert_allclose(got, want.target, atol=1e-6)
 
 
 def test_overwriting_spares_a_pipeline_that_is_in_use_or_not_the_runs(tmp_path):

@@ -40,7 +40,7 @@ def _fresh(model: Any, seed: int) -> nn.Module | None:
 
 def _outcome(folder: Path, config: Config, model: nn.Module | None, robustness: bool) -> dict[str, Any]:
     """Finishes a run, if it is not finished, and scores it."""
-    settings = config.model_dump() | ({} if model is None else {"model": model})
+    settings: dict[str, Any] = config.model_dump() | ({} if model is None else {"model": model})
     outcome: dict[str, Any] = {"seed": config.seed, **train(folder, resume=True, quiet=True, **settings)}
     stages = [stage for stage in (folder / files.SEARCH, folder) if runs.is_run(stage)]
     outcome["seconds"] = sum(record["seconds"] for stage in stages for record in files.read_history(stage))
@@ -53,7 +53,9 @@ def _outcome(folder: Path, config: Config, model: nn.Module | None, robustness: 
 
 def _with_mce(outcomes: Outcomes, baseline: str) -> Scores:
     known = [run["corruptions"] for run in outcomes[baseline] if "corruptions" in run]
-    mean = {kind: np.mean([run[kind] for run in known], 0).tolist() for kind in CORRUPTIONS} if known else {}
+    mean: dict[str, Any] = (
+        {kind: np.mean([run[kind] for run in known], 0).tolist() for kind in CORRUPTIONS} if known else {}
+    )
     return {
         name: [
             run | corruption_errors(run["corruptions"], mean) if mean and "corruptions" in run else run for run in done

@@ -11,11 +11,11 @@ from ...engine.compose import Compose
 from ...engine.operators import GaussianAugmentor, NeuralAugmentor, UniformAugmentor
 from ...engine.operators.augmentors import THETA_NAMES
 from ...engine.seeding import seeds
-from ..bilevel import Bilevel
 from ..config import Config
 from ..data.dataset import Array
 from ..data.task import Task
-from ..search import GradientMatching
+from ..outer.bilevel import Bilevel
+from ..outer.matching import GradientMatching
 from .base import Method, make_objective
 from .validation import Validation
 

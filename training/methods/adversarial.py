@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from ...engine.cloud import Cloud
 from ...engine.modes import evaluating
-from ..bilevel import mean_gradient
 from ..config import Config
 from ..data.task import Task
 from ..distributed import average, broadcast
 from ..folder import in_group
 from ..objective import Network, cloud_losses
 from ..optimizers import load_optimizer_tensors, optimizer_tensors
+from ..outer.bilevel import mean_gradient
 from ..pointaugment import AugmentorNetwork, augmentor_loss
 from .base import Fixed
 

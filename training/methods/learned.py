@@ -10,7 +10,7 @@ from ...engine.cloud import Cloud
 from ..config import Config
 from ..data.dataset import Array
 from ..data.task import Task
-from ..range_search import RangeSearch
+from ..outer.ranges import RangeSearch
 from .base import Fixed
 from .validation import Validation
 

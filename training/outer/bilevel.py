@@ -7,13 +7,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from ..engine.calling import seeds_for
-from ..engine.cloud import Cloud
-from ..engine.modes import evaluating
-from ..engine.operators.augmentors import Augmentor
-from .distributed import average
-from .objective import Network, Objective, cloud_losses
-from .optimizers import load_optimizer_tensors, optimizer_tensors
+from ...engine.calling import seeds_for
+from ...engine.cloud import Cloud
+from ...engine.modes import evaluating
+from ...engine.operators.augmentors import Augmentor
+from ..distributed import average
+from ..objective import Network, Objective, cloud_losses
+from ..optimizers import load_optimizer_tensors, optimizer_tensors
 
 Weights = Mapping[str, Tensor]
 

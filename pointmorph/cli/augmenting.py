@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .bulk.running import augment_files
-from .engine.files.augment import augment_file
-from .transforms import as_transform
+from ..bulk.running import augment_files
+from ..engine.files.augment import augment_file
+from ..transforms import as_transform
 
 
 @contextmanager

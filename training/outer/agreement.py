@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from ..engine.cloud import Cloud
-from ..engine.modes import evaluating
+from ...engine.cloud import Cloud
+from ...engine.modes import evaluating
+from ..objective import Network, cloud_losses
 from .bilevel import Weights, length, mean_gradient, stepped
-from .objective import Network, cloud_losses
 
 _MEMORY = 0.95
 EPSILON = 0.03  # the length, in the weights, of a finite difference

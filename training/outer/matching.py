@@ -17,13 +17,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..engine.calling import seeds_for
-from ..engine.cloud import Cloud
-from ..engine.operators.augmentors import GaussianAugmentor
-from ..engine.primitives import split
+from ...engine.calling import seeds_for
+from ...engine.cloud import Cloud
+from ...engine.operators.augmentors import GaussianAugmentor
+from ...engine.primitives import split
+from ..distributed import average
 from .agreement import Agreement
 from .bilevel import Weights, gradient
-from .distributed import average
 
 _DRAWS = 4  # for each of half the batch's clouds
 _NARROWING = 0.03  # a steady pull on each spread, so that one which nothing supports does not drift wide

@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..engine.calling import seeds_for
-from ..engine.cloud import Cloud
-from ..engine.compose import Compose
-from ..engine.primitives import split
-from ..engine.ranges import ranges_of, with_values
+from ...engine.calling import seeds_for
+from ...engine.cloud import Cloud
+from ...engine.compose import Compose
+from ...engine.primitives import split
+from ...engine.ranges import ranges_of, with_values
+from ..distributed import average
+from ..objective import augmented_by
 from .bilevel import Weights
-from .distributed import average
 from .influence import Influence
-from .objective import augmented_by
 
 _PROBE = 0.4  # how far the two trials lie from a range, as a logarithm; nearer ones differ mostly by noise
 _NARROWEST, _WIDEST, _WIDEST_FACTOR = -3.0, 2.0, 1.1

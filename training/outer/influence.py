@@ -9,10 +9,10 @@ narrows every range. What augmentation gains lies in the flat directions, which 
 import torch
 from torch import Tensor, nn
 
-from ..engine.cloud import Cloud
+from ...engine.cloud import Cloud
+from ..objective import cloud_losses
 from .agreement import EPSILON, Agreement
 from .bilevel import Weights, length, mean_gradient, stepped
-from .objective import cloud_losses
 
 _DECAY = 0.002  # damps the solve, and forgets a model that has since moved on
 

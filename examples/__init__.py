@@ -1,0 +1,1 @@
+"""Short programs that the manual refers to."""

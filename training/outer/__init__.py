@@ -1,0 +1,1 @@
+"""The outer steps of bilevel training, which learn an augmentation against validation shapes."""
