@@ -26,7 +26,7 @@ def _axis_masks(rng: np.random.Generator, count: int) -> NDArray[np.bool_]:
     return (rng.integers(1, 8, (count, 1)) & np.array([1, 2, 4])) > 0
 
 
-def _rotations(angles: NDArray[np.float64]) -> NDArray[np.float64]:
+def rotations(angles: NDArray[np.float64]) -> NDArray[np.float64]:
     """Rz @ Ry @ Rx for each row of Euler angles."""
     turns = np.tile(np.eye(3), (3, len(angles), 1, 1))
     for axis, (i, j) in enumerate([(1, 2), (2, 0), (0, 1)]):
@@ -41,7 +41,7 @@ def pointwolf(points: Points, rng: np.random.Generator) -> Points:
     anchors = points[farthest_points(points, 4, int(rng.integers(len(points))))]
     rotates, scales, shifts = rng.random((3, 4, 1)) < 0.5
     axes = _axis_masks(rng, 4)
-    rotation = _rotations(np.radians(rng.uniform(-10, 10, (4, 3))) * rotates)
+    rotation = rotations(np.radians(rng.uniform(-10, 10, (4, 3))) * rotates)
     scale = np.where(scales & axes, rng.uniform(1, 3, (4, 3)), 1)
     shift = rng.uniform(-0.25, 0.25, (4, 3)) * (shifts & axes)
 

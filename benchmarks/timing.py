@@ -26,6 +26,18 @@ def race(*jobs: Job, rounds: int = 15) -> list[float]:
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
+def sprint(*jobs: Job) -> list[float]:
+    """A short `race` for large tables: seven turns of 3 ms, and fewer for a job that has used up 100 ms."""
+    samples: list[list[float]] = [[_seconds(job, 1)] for job in jobs]  # the warm-up, which is left out
+    for _ in range(7):
+        for job, times in zip(jobs, samples, strict=True):
+            if sum(times[1:]) < 0.1:
+                if times[-1] < 0.003:
+                    job()  # the other jobs have emptied the caches
+                times.append(_seconds(job, max(1, int(0.003 / min(times)))))
+    return [statistics.median(times[1:]) for times in samples]
+
+
 def _seconds(job: Job, calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls):
