@@ -6,10 +6,8 @@ import numpy as np
 
 from ..constants import SMALLEST_SQUARE
 from .lanes import larger, like, sincos
-from .runtime import Array, fitted, flat, kernel, over_rows
+from .runtime import Array, fitted, flat_row, kernel, over_rows
 from .vectors import dot, place, store, triple, vector_at
-
-_ONES, _ZEROS = np.ones((1, 3)), np.zeros((1, 3))
 
 
 @kernel("contract", inline=True)
@@ -28,18 +26,28 @@ def carried_normal(top: Any, middle: Any, bottom: Any, normal: Any) -> Any:
     return moved[0] * scale, moved[1] * scale, moved[2] * scale
 
 
+@kernel(inline=True)
+def _for_row(model: Any, values: Array | None, row: int, otherwise: int) -> Any:
+    """A row of `values`, [B, 3 or 1]."""
+    if values is None:
+        return triple(model, (otherwise, otherwise, otherwise))
+    given = values[row]
+    return triple(model, (given[0], given[len(given) // 2], given[-1]))
+
+
 @kernel()
-def _scale_shift(first: int, last: int, points: Array, scale: Array, shift: Array, out: Array) -> None:
-    zero = triple(out, (0, 0, 0))
+def _scale_shift(first: int, last: int, points: Array, scale: Array | None, shift: Array | None, out: Array) -> None:
     for row in range(first, last):
-        place(points[row], zero, triple(out, scale[row % len(scale)]), triple(out, shift[row % len(shift)]), out[row])
+        factors, shifts = _for_row(out, scale, row, 1), _for_row(out, shift, row, 0)
+        place(flat_row(points, row), triple(out, (0, 0, 0)), factors, shifts, flat_row(out, row))
 
 
 def scale_shift(points: Array, scale: Array | None, shift: Array | None) -> Array:
-    rows, out = len(points), np.empty(points.shape, points.dtype)
-    scale = _ONES if scale is None else fitted(scale, (rows, 3))
-    shift = _ZEROS if shift is None else fitted(shift, (rows, 3))
-    over_rows(_scale_shift, rows, points.shape[1] // 2, flat(points), scale, shift, flat(out))
+    rows, count, _ = shape = points.shape
+    out = np.empty(shape, points.dtype)
+    if scale is not None:
+        scale = fitted(scale, (rows, 1) if scale.shape == (rows, 1) else (rows, 3))
+    over_rows(_scale_shift, rows, count // 2, points, scale, None if shift is None else fitted(shift, (rows, 3)), out)
     return out
 
 
@@ -49,29 +57,40 @@ def _exact_dot(a: Any, b: Any) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
+@kernel(inline=True)
+def _divided(model: Any, vector: Any, size: float) -> Any:
+    return triple(model, (vector[0] / size, vector[1] / size, vector[2] / size))
+
+
 @kernel()
 def _linear(first: int, last: int, vectors: Array, matrix: Array, normals: bool, out: Array) -> None:
     for row in range(first, last):
-        source, target, rows = vectors[row], out[row], matrix[row]
-        top, middle, bottom = triple(out, rows[0]), triple(out, rows[1]), triple(out, rows[2])
+        source, target, rows = flat_row(vectors, row), flat_row(out, row), matrix[row]
         if normals:
+            size = max(np.abs(rows).max(), SMALLEST_SQUARE)
+            top, middle, bottom = (
+                _divided(out, rows[0], size),
+                _divided(out, rows[1], size),
+                _divided(out, rows[2], size),
+            )
             for i in range(len(source) // 3):
                 store(target, i, carried_normal(top, middle, bottom, vector_at(source, i)))
         else:
+            top, middle, bottom = triple(out, rows[0]), triple(out, rows[1]), triple(out, rows[2])
             for i in range(len(source) // 3):
                 point = vector_at(source, i)
                 store(target, i, (_exact_dot(top, point), _exact_dot(middle, point), _exact_dot(bottom, point)))
 
 
 def linear(points: Array, matrix: Array, normals: bool = False) -> Array:
-    rows, out = len(points), np.empty(points.shape, points.dtype)
-    over_rows(_linear, rows, points.shape[1], flat(points), fitted(matrix, (rows, 3, 3)), normals, flat(out))
+    rows, count, _ = shape = points.shape
+    out = np.empty(shape, points.dtype)
+    over_rows(_linear, rows, count, points, fitted(matrix, (rows, 3, 3)), normals, out)
     return out
 
 
 def linear_normals(normals: Array, matrix: Array) -> Array:
-    size = np.abs(matrix).max((-2, -1), keepdims=True)
-    return linear(normals, matrix / np.maximum(size, SMALLEST_SQUARE), normals=True)
+    return linear(normals, matrix, True)
 
 
 @kernel()

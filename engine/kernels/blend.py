@@ -153,7 +153,7 @@ def _blend(
         if normalize:
             origin, size_now = sphere_of(target, like(out, 0))
         factor = like(out, radius * inverse(size_now))
-        place(target, origin, (factor, factor, factor), triple(out, centre), None)
+        place(target, origin, (factor, factor, factor), triple(out, centre), target)
 
 
 def blend(

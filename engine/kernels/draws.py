@@ -18,9 +18,10 @@ from ..constants import (
 )
 from .lanes import larger, like, log, sincos, smaller
 from .runtime import Array, fitted, kernel, over_rows
+from .selection import list_marked, mark_lowest_of
+from .vectors import store
 
 _TILE = 512
-_UNIT_INTERVAL = np.array([[0.0], [1.0]])
 _PRIME, _SHIFT = np.uint64(PRIME), np.uint64(31)
 
 
@@ -59,8 +60,13 @@ def fill_bits(keys: Any, start: int, out: Array) -> None:
 
 
 @kernel(inline=True)
-def unit_at(keys: Any, counter: int) -> Any:
-    return (bits_at(keys, counter) + 0.5) / WORD
+def _unit(word: Any) -> Any:
+    return (word + 0.5) / WORD
+
+
+@kernel(inline=True)
+def _unit_at(keys: Any, counter: int) -> Any:
+    return _unit(bits_at(keys, counter))
 
 
 @kernel()
@@ -90,11 +96,16 @@ def split(seeds: Array, count: int) -> Array:
 
 
 @kernel()
+def fill_integers(keys: Any, start: int, limit: int, out: Array) -> None:
+    fill_bits(keys, start, out)  # by itself, as the conversion below may not vectorise
+    for i in range(len(out)):
+        out[i] = _unit(out[i]) * limit
+
+
+@kernel()
 def _integers(seeds: Array, limit: int, stream: int, out: Array) -> None:
     for row in range(len(seeds)):
-        keys = keys_of(seeds[row], stream)
-        for i in range(out.shape[1]):
-            out[row, i] = int(unit_at(keys, i) * limit)
+        fill_integers(keys_of(seeds[row], stream), 0, limit, out[row])
 
 
 def integers(seeds: Array, count: int, limit: int, stream: int) -> Array:
@@ -105,23 +116,34 @@ def integers(seeds: Array, count: int, limit: int, stream: int) -> Array:
 
 @kernel()
 def _between(seeds: Array, bounds: Array, stream: int, out: Array) -> None:
-    count = len(bounds) // 2
+    if len(bounds) != 2:
+        raise ValueError("bounds that are not a low and a high do not fit")
+    count = bounds.size // 2
+    low, high = bounds.reshape(-1)[:count], bounds.reshape(-1)[count:]
     for row in range(len(seeds)):
-        keys = keys_of(seeds[row], stream)
-        drawn, low, high = out[row * count :], bounds[:count], bounds[count:]
+        keys, drawn = keys_of(seeds[row], stream), out.reshape(-1)[row * count :]
         for i in range(count):
-            drawn[i] = low[i] + unit_at(keys, i) * (high[i] - low[i])
+            drawn[i] = low[i] + _unit_at(keys, i) * (high[i] - low[i])
 
 
 def between(seeds: Array, bounds: Array, stream: int) -> Array:
-    shape = bounds.shape[1:]
-    out = np.empty((len(seeds), *shape))
-    _between(seeds, fitted(bounds, (2, *shape)).ravel(), stream, out.ravel())
+    out = np.empty(seeds.shape + bounds.shape[1:])
+    _between(seeds, np.ascontiguousarray(bounds, np.float64), stream, out)
     return out
 
 
+@kernel()
+def _uniform(seeds: Array, stream: int, out: Array) -> None:
+    for row in range(len(seeds)):
+        keys, drawn = keys_of(seeds[row], stream), out[row]
+        for i in range(len(drawn)):
+            drawn[i] = _unit_at(keys, i)
+
+
 def uniform(seeds: Array, count: int, stream: int) -> Array:
-    return between(seeds, _UNIT_INTERVAL.repeat(count, 1), stream)
+    out = np.empty((len(seeds), count))
+    _uniform(seeds, stream, out)
+    return out
 
 
 @kernel()
@@ -129,7 +151,7 @@ def _choice(seeds: Array, table: Array, stream: int, out: Array) -> None:
     for row in range(len(seeds)):
         keys = keys_of(seeds[row], stream)
         for i in range(out.shape[1]):
-            unit, chosen, span = unit_at(keys, i), 0, len(table)
+            unit, chosen, span = _unit_at(keys, i), 0, len(table)
             while span > 1:  # a binary search with no branch to mispredict
                 half = span // 2
                 chosen += half * (table[chosen + half - 1, 0] <= unit)
@@ -193,12 +215,14 @@ def normal_between(seeds: Array, bounds: Array, std: float, stream: int) -> Arra
 
 @kernel()
 def _directions(seeds: Array, stream: int, out: Array) -> None:
+    words = np.empty(2 * out.shape[1], np.int32)
     for row in range(len(seeds)):
-        keys = keys_of(seeds[row], stream)
+        fill_bits(keys_of(seeds[row], stream), 0, words)
+        drawn = out[row].reshape(-1)
         for i in range(out.shape[1]):
-            height = 2 * unit_at(keys, 2 * i) - 1
-            ring, (sin, cos) = np.sqrt(1 - height * height), sincos(2 * unit_at(keys, 2 * i + 1) - 1)
-            out[row, i, 0], out[row, i, 1], out[row, i, 2] = ring * cos, ring * sin, height
+            height = 2 * _unit(words[2 * i]) - 1
+            ring, (sin, cos) = np.sqrt(1 - height * height), sincos(2 * _unit(words[2 * i + 1]) - 1)
+            store(drawn, i, (ring * cos, ring * sin, height))
 
 
 def directions(seeds: Array, count: int, stream: int) -> Array:
@@ -208,33 +232,52 @@ def directions(seeds: Array, count: int, stream: int) -> Array:
 
 
 @kernel()
+def _finish_sorting(keys: Array) -> None:
+    """An insertion sort of keys that are nearly in order. The three largest so far wait in registers, where a new key
+    finds its place with no branch. `keys` has room for three more at each end, and the result starts at the fourth.
+    """
+    keys[:3], keys[-3:] = -1, WORD * WORD
+    low = middle = high = np.int64(-1)
+    for i in range(3, len(keys)):
+        key = keys[np.uint64(i)]
+        key, high = min(key, high), max(key, high)
+        key, middle = min(key, middle), max(key, middle)
+        key, low = min(key, low), max(key, low)
+        slot = i - 3
+        while slot > 0 and keys[np.uint64(slot - 1)] > key:
+            keys[np.uint64(slot)] = keys[np.uint64(slot - 1)]
+            slot -= 1
+        keys[np.uint64(slot)] = key
+
+
+@kernel()
 def _permutation(first: int, last: int, seeds: Array, size: int, stream: int, out: Array) -> None:
-    """Sorts in linear time: uniform keys fall about one to a bin, and an insertion sort does the rest."""
-    count = out.shape[1]
-    values, starts = np.empty(size, np.int32), np.empty(size + 1, np.int32)
+    """Sorts only the keys that are asked for, and in linear time, as uniform keys fall about one to a bin."""
+    count = min(out.shape[1], size)
+    values, marks, rows = np.empty(size, np.int32), np.empty(size, np.bool_), np.arange(size, dtype=np.uint32)
+    starts, ranked = np.empty(count + 1, np.uint32), np.empty(count + 6, np.int64)
     for row in range(first, last):
         fill_bits(keys_of(seeds[row], stream), 0, values)
+        scale = count
+        if count < size:
+            scale = count * WORD // (mark_lowest_of(values, count, marks) + 1)
+            list_marked(marks, rows)
         starts[:] = 0
-        for i in range(size):
-            starts[np.uint64((values[i] * size >> 31) + 1)] += 1
-        bins = 0
-        while starts[bins] < min(count, size):  # later bins hold nothing that is asked for
-            starts[bins + 1] += starts[bins]
-            bins += 1
-        ranked = np.empty(starts[bins], np.int64)
-        for i in range(size):
-            home = np.uint64(values[i] * size >> 31)
-            if home < bins:
-                ranked[np.uint64(starts[home])] = values[i] * WORD + i
-                starts[home] += 1
-        for i in range(1, len(ranked)):
-            key, slot = ranked[i], i
-            while slot > 0 and ranked[slot - 1] > key:
-                ranked[slot] = ranked[slot - 1]
-                slot -= 1
-            ranked[slot] = key
         for i in range(count):
-            out[row, i] = ranked[i] & (WORD - 1) if i < size else out[row, i - size]
+            starts[np.uint64((values[rows[i]] * scale >> 31) + 1)] += 1
+        total = 3
+        for i in range(count):
+            starts[i] = total = total + starts[i]
+        for i in range(count):
+            home = np.uint64(values[rows[i]] * scale >> 31)
+            ranked[starts[home]] = values[rows[i]] * WORD + rows[i]
+            starts[home] += 1
+        _finish_sorting(ranked)
+        order = out[row]
+        for i in range(count):
+            order[i] = ranked[i + 3] & WORD - 1
+        for i in range(count, len(order)):
+            order[i] = order[i - size]
 
 
 def permutation(seeds: Array, size: int, count: int, stream: int) -> Array:

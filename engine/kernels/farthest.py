@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .boxes import bound, sort_in_z_order, square_gap
 from .grid import FAR, approach, cell_at, snap
-from .lanes import square_length
 from .runtime import Array, checked_row, fitted, flat, kernel, over_rows
-
-_DIGIT = 10  # bits of a Z-order code for each axis, and for each pass of the radix sort
 
 
 @kernel(inline=True)
@@ -39,43 +37,6 @@ def _scan(cells: Array, nearest: Array, chosen: Array) -> None:
 
 
 @kernel(inline=True)
-def _spread(cell: Any) -> Any:
-    """The top ten bits of a cell, with two zeros after each."""
-    bits = min(cell >> 4, 2**_DIGIT - 1)
-    bits = (bits | bits << 16) & 0x030000FF
-    bits = (bits | bits << 8) & 0x0300F00F
-    bits = (bits | bits << 4) & 0x030C30C3
-    return (bits | bits << 2) & 0x09249249
-
-
-@kernel()
-def _sort_in_z_order(cells: Array) -> Array:
-    """Reorders `cells` so that neighbours lie together, and returns each one's former index."""
-    count = cells.shape[1]
-    keys, spare = np.empty(count, np.int64), np.empty(count, np.int64)
-    for i in range(count):
-        keys[i] = (_spread(cells[0, i]) | _spread(cells[1, i]) << 1 | _spread(cells[2, i]) << 2) << 32 | i
-    for shift in range(32, 32 + 3 * _DIGIT, _DIGIT):
-        starts = np.zeros(2**_DIGIT + 1, np.int64)
-        for key in keys:
-            starts[(key >> shift & 2**_DIGIT - 1) + 1] += 1
-        for digit in range(2**_DIGIT):
-            starts[digit + 1] += starts[digit]
-        for key in keys:
-            digit = key >> shift & 2**_DIGIT - 1
-            spare[starts[digit]] = key
-            starts[digit] += 1
-        keys, spare = spare, keys
-    source = keys.astype(np.int32)
-    for axis in range(3):
-        for i in range(count):
-            spare[i] = cells[axis, source[i]]
-        for i in range(count):
-            cells[axis, i] = spare[i]
-    return source
-
-
-@kernel(inline=True)
 def _lowest_source(values: Array, sources: Array, first: int, last: int, top: Any) -> Any:
     """The lowest of `sources[first:last]` where `values` holds its maximum, `top`."""
     lowest = np.uint32(FAR)
@@ -84,16 +45,10 @@ def _lowest_source(values: Array, sources: Array, first: int, last: int, top: An
     return lowest
 
 
-@kernel(inline=True)
-def _gap(boxes: Array, axis: int, bucket: int, centre: Any) -> Any:
-    below, above = boxes[axis, bucket] - centre[axis], centre[axis] - boxes[axis + 3, bucket]
-    return max(np.int32(below), np.int32(above), np.int32(0))
-
-
 @kernel()
 def _search_buckets(cells: Array, nearest: Array, chosen: Array) -> None:
     count = len(nearest)
-    source = _sort_in_z_order(cells)
+    source = sort_in_z_order(cells)
     slots = np.empty(count, np.int32)
     for i in range(count):
         slots[source[i]] = i
@@ -102,9 +57,7 @@ def _search_buckets(cells: Array, nearest: Array, chosen: Array) -> None:
     buckets = -(-count // size)
     boxes = np.empty((6, buckets), np.int32)
     for bucket in range(buckets):
-        for axis in range(3):
-            members = cells[axis, bucket * size : (bucket + 1) * size]
-            boxes[axis, bucket], boxes[axis + 3, bucket] = members.min(), members.max()
+        bound(cells, bucket * size, (bucket + 1) * size, boxes, bucket)
     tops, winners, gaps = np.full(buckets, FAR), np.full(buckets, FAR), np.full(buckets, FAR)
 
     for step in range(1, len(chosen)):
@@ -112,8 +65,7 @@ def _search_buckets(cells: Array, nearest: Array, chosen: Array) -> None:
         centre = cell_at(cells, slot)
         nearest[slot] = -1
         for bucket in range(buckets):
-            x, y, z = _gap(boxes, 0, bucket, centre), _gap(boxes, 1, bucket, centre), _gap(boxes, 2, bucket, centre)
-            gaps[bucket] = square_length(x, y, z)
+            gaps[bucket] = square_gap(boxes, bucket, centre)
         gaps[slot // size] = -2  # the sample's own bucket always needs a new winner
         for bucket in range(buckets):
             if gaps[bucket] < tops[bucket]:

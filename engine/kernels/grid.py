@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..constants import GRID, SMALLEST_SQUARE
-from .lanes import larger, like, smaller, square_length
+from .lanes import like, square_length
 from .runtime import Array, checked_row, fitted, flat, kernel, over_rows
-from .vectors import offset_at, triple, vector_at
+from .vectors import extent, offset_at, triple
 
 FAR = np.int32(2**31 - 1)
 
@@ -21,11 +21,7 @@ def _cell(position: Any) -> Any:
 def snap(cloud: Array, cells: Array) -> Any:
     """Writes the cells of a flat cloud's points into the three rows of `cells`. Returns the cells in a unit."""
     count = len(cloud) // 3
-    low = high = triple(cloud, cloud)
-    for i in range(count):
-        x, y, z = vector_at(cloud, i)
-        low = smaller(low[0], x), smaller(low[1], y), smaller(low[2], z)
-        high = larger(high[0], x), larger(high[1], y), larger(high[2], z)
+    low, high = extent(cloud)
     side = max(high[0] - low[0], high[1] - low[1], high[2] - low[2], like(cloud, SMALLEST_SQUARE))
     scale = like(cloud, 1) / (side * like(cloud, 1 / GRID))
     xs, ys, zs = cells[0], cells[1], cells[2]

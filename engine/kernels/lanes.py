@@ -17,7 +17,7 @@ from numba.extending import intrinsic as _intrinsic
 from .runtime import kernel
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
-SCRATCH = 144
+SCRATCH = 96
 _MANTISSA = {32: 23, 64: 52}
 _BIAS = {32: 127, 64: 1023}
 
@@ -66,6 +66,19 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def copy_run(_: Any, source: Any, start: Any, count: Any, target: Any, place: Any) -> Any:
+    """Copies `count` items between contiguous arrays. LLVM would make a loop of them gathers, which are slower."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        origin = builder.gep(context.make_array(source)(context, builder, args[0]).data, [args[1]])
+        goal = builder.gep(context.make_array(target)(context, builder, args[3]).data, [args[4]])
+        cgutils.raw_memcpy(builder, goal, origin, args[2], source.dtype.bitwidth // 8)
+
+    fits = source.layout == target.layout == "C" and source.dtype == target.dtype
+    return (types.void(source, types.intp, types.intp, target, types.intp), emit) if fits else None
+
+
+@intrinsic
 def _stack_space(_: Any, model: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_data_type(model), SCRATCH)
@@ -79,13 +92,16 @@ def scratch(model: Any) -> Any:
     return numba.carray(_stack_space(model), SCRATCH)
 
 
-def _extreme(predicate: str) -> Callable[..., Any]:
+def emit_extreme(predicate: str, builder: Any, a: Any, b: Any) -> Any:
     """A minimum or maximum that ignores NaN's rules, without which a running one does not vectorise."""
+    flags = ("nnan", "nsz")
+    return builder.select(builder.fcmp_ordered(predicate, a, b, flags=flags), a, b, flags=flags)
 
+
+def _extreme(predicate: str) -> Callable[..., Any]:
     def typed(_: Any, a: Any, b: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-            flags = ("nnan", "nsz")
-            return builder.select(builder.fcmp_ordered(predicate, *args, flags=flags), *args, flags=flags)
+            return emit_extreme(predicate, builder, *args)
 
         return a(a, a), emit
 
@@ -96,25 +112,45 @@ larger = _extreme(">")
 smaller = _extreme("<")
 
 
-def _series(term: Callable[[int], float], single: int, double: int) -> Callable[..., Any]:
-    """The sum of `term(k) * x**k`, over `single` terms in float32 and `double` terms in float64."""
+def _horner(builder: Any, terms: list[Any], x: Any) -> Any:
+    total = terms[-1]
+    for term in reversed(terms[:-1]):
+        total = builder.fadd(builder.fmul(total, x, flags=("contract",)), term, flags=("contract",))
+    return total
+
+
+def _series(term: Callable[[int], float], single: int, double: int, span: list[float] | None = None) -> Any:
+    """The sum of `term(k) * x**k`, over `single` terms in float32 and `double` terms in float64.
+
+    With the `span` of x, a longer series is economised to so many terms, and fewer give the same precision.
+    """
+
+    def coefficients(count: int) -> Any:
+        if span is None:
+            return [term(k) for k in range(count)]
+        long = np.polynomial.Polynomial([term(k) for k in range(2 * count)])
+        return long.convert(span, np.polynomial.Chebyshev).truncate(count).convert(kind=type(long)).coef.tolist()
 
     def typed(_: Any, x: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-            terms = [args[0].type(term(k)) for k in range(single if x.bitwidth == 32 else double)]
-            total = terms.pop()
-            for coefficient in reversed(terms):
-                product = builder.fmul(total, args[0], flags=("contract",))
-                total = builder.fadd(product, coefficient, flags=("contract",))
-            return total
+            terms = [args[0].type(value) for value in coefficients(single if x.bitwidth == 32 else double)]
+            if span is None:
+                return _horner(builder, terms, args[0])
+            # The even and the odd terms apart: two short chains finish sooner than one long one.
+            square = builder.fmul(args[0], args[0])
+            return _horner(builder, [_horner(builder, terms[start::2], square) for start in (0, 1)], args[0])
 
         return x(x), emit
 
     return intrinsic(typed)
 
 
-_exp2_series = _series(lambda k: math.log(2) ** k / math.factorial(k), 7, 13)
-_sin_series = _series(lambda k: (-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1), 6, 11)
+def _sin_term(k: int) -> float:
+    return (-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1)
+
+
+_exp2_series = _series(lambda k: math.log(2) ** k / math.factorial(k), 6, 11, [-0.5, 0.5])
+_sin_series, _short_sin_series = _series(_sin_term, 6, 11), _series(_sin_term, 5, 8, [0, 0.25])
 _cos_series = _series(lambda k: (-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k), 7, 11)
 _log_series = _series(lambda k: 2 / (2 * k + 1), 5, 11)
 
@@ -159,3 +195,11 @@ def sincos(half_turns: Any) -> tuple[Any, Any]:
     half = whole * like(whole, 0.5)
     sign = like(whole, 1) if np.rint(half) == half else like(whole, -1)
     return sign * rest * _sin_series(rest * rest), sign * _cos_series(rest * rest)
+
+
+@kernel("contract", inline=True)
+def sin_turns(turns: Any) -> Any:
+    """The sine of 2 * pi * turns, for turns within a half of 0."""
+    half_turns = turns + turns
+    rest = larger(smaller(half_turns, like(turns, 1) - half_turns), like(turns, -1) - half_turns)
+    return rest * _short_sin_series(rest * rest)

@@ -3,21 +3,15 @@
 import numpy as np
 
 from .grid import FAR, approach, cell_at, snap
-from .rows import as_words, cut_off
+from .rows import as_words
 from .runtime import Array, checked_row, fitted, flat, kernel, over_rows
+from .selection import list_marked, mark_lowest_of
 
 
 @kernel()
 def _mark_lowest(first: int, last: int, scores: Array, count: Array, out: Array) -> None:
     for row in range(first, last):
-        values, marks = scores[row], out[row]
-        limit, ties = cut_off(values, min(max(int(np.rint(count[row])), 0), len(values)))
-        for i in range(len(values)):
-            marks[i] = values[i] < limit
-        for i in range(len(values) if ties else 0):
-            if values[i] == limit and ties > 0:
-                marks[i] = True
-                ties -= 1
+        mark_lowest_of(scores[row], int(np.rint(count[row])), out[row])
 
 
 def mark_lowest(scores: Array, count: Array) -> Array:
@@ -65,12 +59,9 @@ def tally(marks: Array) -> Array:
 
 @kernel()
 def _marked_rows(first: int, last: int, marks: Array, places: Array, out: Array) -> None:
-    found = np.zeros(marks.shape[1] + 1, np.int64)
+    found = np.empty(marks.shape[1] + 1, np.int64)
     for row in range(first, last):
-        count = 0
-        for i in range(marks.shape[1]):
-            found[np.uint64(count)] = i
-            count += marks[row, i]
+        count = list_marked(marks[row], found)
         if count == 0:
             found[0], count = 0, 1
         for i in range(places.shape[1]):
@@ -90,14 +81,11 @@ def marked_rows(marks: Array, places: Array) -> Array:
 @kernel()
 def _splice(first: int, last: int, donor: Array, index: Array, marks: Array, out: Array) -> None:
     size, width = donor.shape[1:]
-    found = np.empty(size + 1, np.uint64)
+    found = np.empty(size, np.int64)
     for row in range(first, last):
-        count = 0
-        for i in range(size):  # listing the marked points first spares a branch that cannot be predicted
-            found[np.uint64(count)] = i
-            count += marks[row, i]
-        for at in found[:count]:
-            source = checked_row(index[row, at], size)
+        for place in range(list_marked(marks[row], found)):
+            at = np.uint64(found[place])
+            source = np.uint64(checked_row(index[row, at], size))
             for column in range(width):
                 out[row, at, column] = donor[row, source, column]
 
@@ -110,6 +98,37 @@ def splice(field: Array, donor: Array, index: Array, marks: Array) -> Array:
     return out
 
 
+@kernel()
+def _carve(first: int, last: int, points: Array, places: Array, holes: Array, out: Array) -> None:
+    size = out.shape[1]
+    cells, scores = np.empty((3, size), np.int32), np.empty(size, np.int32)
+    left, rows = np.empty(size, np.bool_), np.zeros(size, np.int32)
+    for row in range(first, last):
+        snap(points[row], cells)
+        gone, lots, count = out[row], holes[row], 0
+        gone[:] = False
+        for hole in range(places.shape[1]):
+            before, count = count, 0
+            for i in range(len(lots)):
+                count += lots[i] <= hole
+            if count == before or before >= size:
+                continue
+            np.logical_not(gone, left)
+            centre = rows[places[row, hole] % list_marked(left, rows)]
+            scores[:] = FAR
+            approach(cells, scores, 0, size, cell_at(cells, centre))
+            for i in range(size):
+                scores[i] |= -np.int32(gone[i])
+            mark_lowest_of(scores, count, gone)
+
+
+def carve(points: Array, places: Array, holes: Array) -> Array:
+    rows, size = points.shape[:2]
+    out, places = np.empty((rows, size), np.bool_), fitted(places, (rows, places.shape[1]), np.int64)
+    over_rows(_carve, rows, 10 * size, flat(points), places, fitted(holes, (rows, holes.shape[1]), np.int64), out)
+    return out
+
+
 def marked_share(marks: Array) -> Array:
-    share: Array = marks.sum(1) / marks.shape[1]
+    share: Array = marks.sum(1, np.uint32) / marks.shape[1]
     return share

@@ -2,79 +2,60 @@
 
 import numpy as np
 
-from ..constants import WORD
-from .draws import keys_of, unit_at
+from .draws import fill_integers, keys_of
+from .lanes import copy_run
 from .runtime import Array, checked_row, fitted, kernel, over_rows
+from .selection import list_marked, mark_lowest_of
+
+_WORDS = {size: np.dtype(f"u{min(size, 8)}") for size in (1, 2, 4, 8, 16, 32)}
+
+
+@kernel(inline=True)
+def _copy_rows(source: Array, index: Array, width: int, target: Array) -> None:
+    for i in range(len(index)):
+        copy_run(source, width * checked_row(index[i], len(source)), width, target, width * i)
 
 
 @kernel()
 def _take(first: int, last: int, field: Array, index: Array, out: Array) -> None:
-    count, width = field.shape[1:]
+    width = field.shape[2]
     for row in range(first, last):
-        source, target = field[row].reshape(-1), out[row].reshape(-1)
-        for i in range(index.shape[1]):
-            at = checked_row(index[row, i], count)
-            if width == 3:
-                for column in range(3):  # unrolled
-                    target[3 * i + column] = source[3 * at + column]
-            else:
-                for column in range(width):
-                    out[row, i, column] = field[row, at, column]
+        source, rows, target = field[row], index[row], out[row]
+        if width == 3:  # a constant width needs no call
+            _copy_rows(source, rows, 3, target)
+        elif width == 1:
+            _copy_rows(source, rows, 1, target)
+        else:
+            _copy_rows(source, rows, width, target)
 
 
 def as_words(field: Array) -> Array:
     """A per-point field as unsigned [B, N, C], so that one compiled loop serves every type of a size."""
-    return field.reshape(*field.shape[:2], -1).view(f"u{min(field.itemsize, 8)}")
+    if field.ndim != 3:
+        field = field.reshape(*field.shape[:2], -1)
+    return field.view(_WORDS[field.itemsize])
 
 
 def take(field: Array, index: Array) -> Array:
-    rows, _, *rest = field.shape
-    index = fitted(index, (rows, index.shape[1]), np.int64)
-    out = np.empty((*index.shape, *rest), field.dtype)
+    shape = len(field), index.shape[1]
+    index, out = fitted(index, shape, np.int64), np.empty(shape + field.shape[2:], field.dtype)
     if out.size:
-        over_rows(_take, rows, out[0].size, as_words(field), index, as_words(out))
+        over_rows(_take, shape[0], out.size // shape[0], as_words(np.ascontiguousarray(field)), index, as_words(out))
     return out
-
-
-@kernel()
-def _count_up_to(scores: Array, limit: np.int32) -> int:
-    count = np.int32(0)
-    for i in range(len(scores)):
-        count = np.int32(count + (scores[i] <= limit))
-    return int(count)
-
-
-@kernel()
-def cut_off(scores: Array, count: int) -> tuple[int, int]:
-    """A limit, and a number of ties: the lowest `count` scores are those below it, and so many that equal it."""
-    low, high, below = -WORD, WORD - 1, 0
-    while low < high:  # a bisection, in which each count is one vectorised pass
-        middle = (low + high) >> 1
-        reached = _count_up_to(scores, np.int32(middle))
-        if reached > count:
-            high = middle
-        else:
-            low, below = middle + 1, reached
-            if reached == count:
-                break
-    return low, count - below
 
 
 @kernel()
 def _thin(first: int, last: int, scores: Array, share: Array, seeds: Array, stream: int, out: Array) -> None:
     count = scores.shape[1]
+    marks, places = np.empty(count, np.bool_), np.empty(count, np.int32)
     for row in range(first, last):
-        values, index = scores[row], out[row]
         kept = min(max(int(np.rint(share[row, 0] * count)), 1), count)
-        (low, ties), filled = cut_off(values, kept), 0
-        for i in range(count):
-            index[np.uint64(filled)] = i
-            tie = (values[i] == low) & (ties > 0)
-            filled += (values[i] < low) | tie
-            ties -= tie
-        keys = keys_of(seeds[row], stream)
-        for i in range(kept, count):
-            index[i] = index[np.uint64(unit_at(keys, i) * kept)]
+        mark_lowest_of(scores[row], kept, marks)
+        list_marked(marks, out[row])
+        index, repeats = out[row], out[row, kept:]
+        fill_integers(keys_of(seeds[row], stream), kept, kept, places[: len(repeats)])
+        for i in range(len(repeats)):
+            repeats[i] = index[np.uint32(places[i])]
 
 
 def thin(scores: Array, share: Array, seeds: Array, stream: int) -> Array:

@@ -59,6 +59,14 @@ def flat(vectors: Array) -> Array:
 
 
 @kernel(inline=True)
+def flat_row(vectors: Array, row: int) -> Array:
+    """A row of `flat(vectors)`, for the kernels so short that a reshape in Python would show."""
+    if vectors.shape[2] != 3:
+        raise ValueError("expected shape [B, N, 3]")
+    return vectors[row].reshape(-1)
+
+
+@kernel(inline=True)
 def checked_row(index: int, count: int) -> int:
     """`index`, once it is known to lie among `count` points."""
     if not 0 <= index < count:

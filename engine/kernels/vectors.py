@@ -2,14 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
-from .lanes import SCRATCH, like, scratch
+from .lanes import larger, like, scratch, smaller
 from .runtime import Array, kernel
-
-# Work that treats each coordinate alone runs over strips of this many, beside a strip that repeats a vector.
-# That saves separating x, y and z.
-_STRIP = SCRATCH // 3
+from .strips import STRIP, repeated, store_strip, strip_at
 
 
 @kernel(inline=True)
@@ -46,48 +41,52 @@ def plus(vector: Any, weight: Any, other: Any) -> Any:
     return vector[0] + weight * other[0], vector[1] + weight * other[1], vector[2] + weight * other[2]
 
 
-@kernel(inline=True)
-def _repeated(vectors: Any, strips: Array) -> Array:
-    for number, vector in enumerate(vectors):
-        for i in range(_STRIP // 3):
-            store(strips, number * _STRIP // 3 + i, vector)
-    return strips
-
-
-@kernel(inline=True)
-def _place_strip(cloud: Array, start: int, size: int, strips: Array, out: Array) -> None:
-    for i in range(size):
-        at = np.uint64(start + i)  # an unsigned index needs no test for wrapping round
-        out[at] = (cloud[at] - strips[i]) * strips[_STRIP + i] + strips[2 * _STRIP + i]
-
-
-@kernel(inline=True)
-def _sum_strip(cloud: Array, start: int, size: int, strips: Array) -> None:
-    for i in range(size):
-        strips[_STRIP + i] += cloud[np.uint64(start + i)] - strips[i]
-
-
 @kernel()
-def place(cloud: Array, origin: Any, scale: Any, shift: Any, out: Array | None) -> None:
-    """Writes `(cloud - origin) * scale + shift` to `out`, or to `cloud` itself. It rounds as torch does."""
-    strips = _repeated((origin, scale, shift), scratch(origin[0]))
-    target = cloud if out is None else out
-    whole, rest = divmod(len(cloud), _STRIP)
-    for strip in range(whole):
-        _place_strip(cloud, strip * _STRIP, _STRIP, strips, target)  # of constant length, so it unrolls
-    _place_strip(cloud, whole * _STRIP, rest, strips, target)
+def place(cloud: Array, origin: Any, scale: Any, shift: Any, out: Array) -> None:
+    """Writes `(cloud - origin) * scale + shift` to `out`, which may be `cloud`. It rounds as torch does."""
+    whole = len(cloud) // STRIP * STRIP
+    origins, scales, shifts = repeated(origin), repeated(scale), repeated(shift)
+    for start in range(0, whole, STRIP):
+        store_strip(out, start, (strip_at(cloud, start, origin[0]) - origins) * scales + shifts)
+    for i in range(whole // 3, len(cloud) // 3):
+        x, y, z = offset_at(cloud, i, origin)
+        store(out, i, (x * scale[0] + shift[0], y * scale[1] + shift[1], z * scale[2] + shift[2]))
 
 
 @kernel()
 def centroid(cloud: Array) -> Any:
     """In float64. Summing offsets from the first point makes identical points give exactly that point."""
-    origin = triple(0.0, cloud)
-    strips = _repeated((origin, (0.0, 0.0, 0.0)), scratch(0.0))
-    whole, rest = divmod(len(cloud), _STRIP)
-    for strip in range(whole):
-        _sum_strip(cloud, strip * _STRIP, _STRIP, strips)
-    _sum_strip(cloud, whole * _STRIP, rest, strips)
-    total = (0.0, 0.0, 0.0)
-    for i in range(_STRIP // 3):
-        total = plus(total, 1.0, vector_at(strips, _STRIP // 3 + i))
+    whole, origin, total = len(cloud) // STRIP * STRIP, triple(0.0, cloud), (0.0, 0.0, 0.0)
+    origins, strip, sums = repeated(origin), repeated(total), scratch(0.0)
+    for start in range(0, whole, STRIP):
+        strip = strip + (strip_at(cloud, start, 0.0) - origins)
+    store_strip(sums, 0, strip)
+    for i in range(len(cloud) // 3 - whole // 3):
+        store(sums, i, plus(vector_at(sums, i), 1.0, offset_at(cloud, whole // 3 + i, origin)))
+    for i in range(STRIP // 3):
+        total = plus(total, 1.0, vector_at(sums, i))
     return plus(origin, 3 / len(cloud), total)
+
+
+@kernel(inline=True)
+def _widened(low: Any, high: Any, point: Any) -> Any:
+    x, y, z = point
+    low = smaller(low[0], x), smaller(low[1], y), smaller(low[2], z)
+    return low, (larger(high[0], x), larger(high[1], y), larger(high[2], z))
+
+
+@kernel()
+def extent(cloud: Array) -> Any:
+    """The low and the high corner of the bounding box."""
+    whole, low = len(cloud) // STRIP * STRIP, triple(cloud, cloud)
+    high, lows, highs, corners = low, repeated(low), repeated(low), scratch(low[0])
+    for start in range(0, whole, STRIP):
+        strip = strip_at(cloud, start, low[0])
+        lows, highs = min(lows, strip), max(highs, strip)
+    store_strip(corners, 0, lows)
+    store_strip(corners, STRIP, highs)
+    for i in range(2 * STRIP // 3):
+        low, high = _widened(low, high, vector_at(corners, i))
+    for i in range(whole // 3, len(cloud) // 3):
+        low, high = _widened(low, high, vector_at(cloud, i))
+    return low, high

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .lanes import sincos
+from .lanes import sin_turns
 from .runtime import Array, fitted, flat, kernel, over_rows
 from .tiles import JACOBIAN, MOVED, POINT, TILE, TILE_SIZE, add, at, carry_normals, clear, get, load
 from .vectors import centroid, dot, plus, store, triple, vector_at
@@ -22,24 +22,26 @@ def _waves(
     out: Array,
     out_normals: Array | None,
 ) -> None:
-    tile = np.empty(TILE_SIZE)
+    tile, angles = np.empty(TILE_SIZE), np.empty(TILE)
     for row in range(first, last):
         centre = centroid(points[row])
         for start in range(0, points.shape[1], 3 * TILE):
             source, target = points[row, start:], out[row, start:]
-            size = min(load(tile, source, centre, 2.0), TILE)  # doubled, as angles are in half turns
+            size = min(load(tile, source, centre, 1.0), TILE)
             clear(tile, MOVED, MOVED + 3 if normals is None else JACOBIAN + 9)
             for wave in range(phase.shape[1]):
                 cycles, push = triple(tile, frequency[row, wave]), triple(tile, amplitude[row, wave])
-                offset = 2 * phase[row, wave]
+                offset = phase[row, wave]
+                for i in range(size):  # short loops overlap their iterations better than one long one
+                    turns = dot(cycles, get(tile, POINT, i)) + offset
+                    angles[i] = turns - np.rint(turns)
                 for i in range(size):
-                    sin, cos = sincos(dot(cycles, get(tile, POINT, i)) + offset)
-                    add(tile, MOVED, i, sin, push)
-                    if normals is not None:
-                        slope = 2 * math.pi * cos
-                        add(tile, JACOBIAN, i, slope * push[0], cycles)
-                        add(tile, JACOBIAN + 3, i, slope * push[1], cycles)
-                        add(tile, JACOBIAN + 6, i, slope * push[2], cycles)
+                    add(tile, MOVED, i, sin_turns(angles[i]), push)
+                for i in range(0 if normals is None else size):
+                    slope = 2 * math.pi * sin_turns(0.25 - abs(angles[i]))
+                    add(tile, JACOBIAN, i, slope * push[0], cycles)
+                    add(tile, JACOBIAN + 3, i, slope * push[1], cycles)
+                    add(tile, JACOBIAN + 6, i, slope * push[2], cycles)
             for i in range(size):
                 store(target, i, triple(out, plus(vector_at(source, i), 1.0, get(tile, MOVED, i))))
             if normals is not None and out_normals is not None:

@@ -6,7 +6,7 @@ from torch import Tensor
 from .. import constants
 from ..kernels import masks as kernels
 from .dispatch import primitive
-from .grid import snap_with_scale, square_distance
+from .grid import distances, snap_with_scale, square_distance
 from .rows import take
 
 
@@ -49,6 +49,19 @@ def marked_rows(marks: Tensor, places: Tensor) -> Tensor:
     flags = marks.long()
     listed = (torch.arange(marks.size(1), device=marks.device) - flags * constants.WORD).sort(1)[1]
     return listed.gather(1, places.long() % flags.sum(1, keepdim=True).clamp(min=1))
+
+
+@primitive(kernels.carve, differentiable=False)
+def carve(points: Tensor, places: Tensor, holes: Tensor) -> Tensor:
+    """Marks K holes in turn, each the nearest unmarked points to the unmarked one at its place in `places`, [B, K].
+
+    Hole k takes as many points as `holes`, int64 [B, M], has entries equal to k.
+    """
+    gone = torch.zeros([points.size(0), points.size(1)], dtype=torch.int64, device=points.device) > 0
+    for hole in range(places.size(1)):
+        centre = marked_rows(~gone, places[:, hole : hole + 1])
+        gone = mark_lowest((distances(points, centre, False) + 1) * ~gone, (holes <= hole).sum(1))
+    return gone
 
 
 @primitive(kernels.splice)
