@@ -17,6 +17,8 @@ from .repeats import first_copies
 from .seeding import check_seeds, resolve_seeds, seeds
 
 _ARRAY_TYPES, _TENSOR_TYPES = {np.dtype(np.float32), np.dtype(np.float64)}, {torch.float32, torch.float64}
+_CPU = torch.device("cpu")
+_FIELD_TYPES = (np.ndarray, Tensor)
 
 
 def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: Any, seed: Any, compact: bool) -> Any:
@@ -25,6 +27,8 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
     If `forward` takes arrays and kernels can do the work, it gets arrays; otherwise tensors.
     """
     bare = not isinstance(data, Cloud)
+    if takes_arrays and bare and not compact and (result := _unconverted(forward, data, seed)) is not None:
+        return result
     given = Cloud(data) if bare else data
     _check_shapes(given, bare)
     lone = given.points.ndim == 2
@@ -38,10 +42,11 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
         return _like(data, forward(Cloud(points), cloud_seeds).points, lone)
 
     own_index = given.index
+    fields = [None if field is None else batch_of(field, lone) for field in given[1:]]
     if own_index is None or compact:
-        given = given._replace(index=_row_numbers(points, lone))
-    normals, *others = (None if field is None else batch_of(field, lone) for field in given[1:])
-    fields = [None if normals is None else _vectors("normals", normals, lone), *others]
+        fields[-1] = _row_numbers(points)
+    if fields[0] is not None:
+        fields[0] = _vectors("normals", fields[0], lone)
     if isinstance(points, Tensor):
         fields = [None if field is None else uploaded(field, points.device, "a field") for field in fields]
         if compact and is_capturing(points.device):
@@ -60,16 +65,38 @@ def call(forward: Callable[[Cloud, Tensor], Cloud], takes_arrays: bool, data: An
     return Cloud(*outs)
 
 
+def _unconverted(forward: Callable[[Cloud, Tensor], Cloud], data: Any, seed: Any) -> Any:
+    """The commonest call, on valid points that kernels take as they are. None for any other.
+
+    The general way would take longer than most operators do on a small cloud.
+    """
+    is_array = type(data) is np.ndarray
+    if not ((is_array or type(data) is Tensor) and can_fuse(() if is_array else (data,))):
+        return None
+    points = data if is_array else _array(data)
+    lone = points.ndim == 2
+    if not (points.dtype in _ARRAY_TYPES and points.flags.carray):
+        return None
+    check_points_shape(points.shape)
+    if not in_range(points := points[None] if lone else points):
+        return None
+    result: Any = forward(Cloud(points), seeds_for(seed, points)).points
+    result = np.ascontiguousarray(result[0] if lone else result, points.dtype)
+    return result if is_array else torch.from_numpy(result)
+
+
 def _check_shapes(cloud: Cloud, bare: bool) -> None:
     shapes: dict[str, tuple[int, ...]] = {}
     for name, field in zip(Cloud._fields, cloud[:1] if bare else cloud, strict=False):
-        if isinstance(field, np.ndarray | Tensor):
+        if field is None and shapes:
+            continue
+        if isinstance(field, _FIELD_TYPES):
             if isinstance(field, np.ndarray) and field.dtype.kind not in "fiub":
                 raise TypeError(f"{name} must hold real numbers, got {field.dtype}; gather other things by `index`")
             shapes[name] = field.shape
         elif name == "target" and np.isscalar(field):
             shapes[name] = ()
-        elif field is not None or name == "points":
+        else:
             raise TypeError(f"{name} must be a tensor or a NumPy array, got {type(field).__name__}")
     points = shapes.pop("points")
     check_points_shape(points)
@@ -78,13 +105,9 @@ def _check_shapes(cloud: Cloud, bare: bool) -> None:
 
 
 def _array(field: Any) -> Any:
-    return (
-        field
-        if type(field) is np.ndarray
-        else field.numpy(force=True)
-        if isinstance(field, Tensor)
-        else np.asarray(field)
-    )
+    if type(field) is np.ndarray or not isinstance(field, Tensor):
+        return np.asarray(field)
+    return field.numpy(force=field.requires_grad or not field.is_cpu or field.is_neg() or field.is_conj())
 
 
 def _array_batch(field: Any, lone: bool) -> Any:
@@ -121,11 +144,13 @@ def _vectors(name: str, vectors: Any, lone: bool) -> Any:
 def seeds_for(seed: Any, points: Any) -> Any:
     """One seed for each cloud of a batch, of the same kind as `points` and on its device."""
     count = points.shape[0]
-    if isinstance(points, Tensor):
+    if type(points) is not np.ndarray and isinstance(points, Tensor):
         return _tensor_seeds(seed, count, points.device)
+    if type(seed) is int:
+        return seeds(seed, count)
     if seed is None:
-        seed = torch.randint(2**62, (count,), device="cpu")
-    return resolve_seeds(seed if type(seed) is int or not isinstance(seed, Tensor) else seed.numpy(force=True), count)
+        return torch.randint(2**62, (count,), device=_CPU).numpy()
+    return resolve_seeds(seed.numpy(force=True) if isinstance(seed, Tensor) else seed, count)
 
 
 def _tensor_seeds(seed: Any, count: int, device: torch.device) -> Tensor:
@@ -146,19 +171,19 @@ def _tensor_seeds(seed: Any, count: int, device: torch.device) -> Tensor:
     return seed if seed.ndim else row_seeds(seed, count)
 
 
-def _row_numbers(points: Any, lone: bool) -> Any:
+def _row_numbers(points: Any) -> Any:
     rows, count = points.shape[:2]
     if type(points) is np.ndarray:
-        numbers: Any = np.arange(count)[None].repeat(rows, 0)
-    else:
-        numbers = torch.arange(count, device=points.device).repeat(rows, 1)
-    return numbers[0] if lone else numbers
+        return np.arange(count)[None] if rows == 1 else np.arange(count)[None].repeat(rows, 0)
+    return torch.arange(count, device=points.device).repeat(rows, 1)
 
 
 def _like(model: Any, result: Any, lone: bool) -> Any:
     """`result` as the kind of thing that `model` is, in the same precision."""
     if lone:
         result = result[0, ...]
+    if type(model) is type(result) is np.ndarray and result.dtype is model.dtype:
+        return np.asarray(result, order="C")
     if isinstance(model, np.ndarray):
         if model.dtype.kind == "f" and result.itemsize > model.itemsize and _array(result).dtype.kind == "f":
             result = _narrowed(torch.as_tensor(result), getattr(torch, model.dtype.name))

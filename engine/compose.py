@@ -35,8 +35,11 @@ class _Container(Operator):
     def options(self) -> dict[str, Any]:
         return super().options() | {"steps": tuple(self.steps)}
 
-    def takes_arrays(self) -> bool:
-        return super().takes_arrays() and all(step.takes_arrays() for step in self._operators())
+    def takes_arrays(self, differentiable: bool = True) -> bool:
+        for step in self._operators():
+            if not step.takes_arrays(differentiable):
+                return False
+        return super().takes_arrays(differentiable)
 
     def blend_obstacle(self) -> str | None:
         return next(filter(None, (step.blend_obstacle() for step in self._operators())), None)
@@ -74,6 +77,7 @@ class Compose(_Container, arrays=True):
     ) -> None:
         super().__init__(steps, up, p)
         self.frame = frame
+        self.streams = max(len(steps), 1)
         if tuned is not None and tuned > len(steps):
             raise ValueError(f"Compose: tuned={tuned}, but there are only {len(steps)} steps")
         self._check_p()
@@ -112,7 +116,7 @@ class Compose(_Container, arrays=True):
 
     def run(self, cloud: Cloud, seeds: Tensor, first: int, last: int) -> Cloud:
         """Steps `first` to `last - 1`, or to the end if `last` is -1, on a cloud that has entered the frame."""
-        step_seeds = split(seeds, max(len(self.steps), 1))
+        step_seeds = split(seeds, self.streams)
         for position, step in enumerate(self.steps):
             if position >= first and (last < 0 or position < last):
                 cloud = step.forward(cloud, step_seeds[position])

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,9 +16,11 @@ from .cloud import Cloud, selected
 from .files.scan import Scan
 from .options import Probability, validated
 from .primitives import uniform
+from .primitives.dispatch import can_fuse
 
 _Data = TypeVar("_Data")
 _Module = TypeVar("_Module", bound=nn.Module)
+_COLLECTIONS = (Scan, list)
 
 
 def _recording_options(init: Callable[..., None]) -> Callable[..., None]:
@@ -35,6 +38,16 @@ def _recording_options(init: Callable[..., None]) -> Callable[..., None]:
             self.__dict__["_options"] = options
 
     return wrapper
+
+
+class _Registered:
+    """Finds a module's buffer at once. Python 3.11 would first build an AttributeError, a tenth of a small call."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, module: nn.Module | None, _: type | None = None) -> Any:
+        return self if module is None else module.__getattr__(self.name)
 
 
 class Operator(nn.Module):
@@ -60,6 +73,9 @@ class Operator(nn.Module):
     def __init_subclass__(cls, arrays: bool = False, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls._arrays = arrays
+        for name, kind in inspect.get_annotations(cls).items():
+            if kind is Tensor and not hasattr(cls, name):
+                setattr(cls, name, _Registered(name))
         if "__init__" in vars(cls):
             cls.__init__ = _recording_options(cls.__init__)  # type: ignore[method-assign]
 
@@ -116,13 +132,14 @@ class Operator(nn.Module):
                 them from torch's generator for the data's device. In a CUDA graph, only None or a tensor on the GPU.
             compact: for a lone cloud, drop the repeats with which dropout, crop and sampling fill it.
         """
-        if isinstance(data, (Scan, list)):
+        if isinstance(data, _COLLECTIONS):
             from .files.operator_transform import call_on_each  # which needs pipeline files, and they this module
 
             return cast(_Data, call_on_each(self, data, seed, compact))
         if torch.compiler.is_compiling() or self._forward_hooks or self._forward_pre_hooks:
-            return cast(_Data, call(super().__call__, False, data, seed, compact))
-        return cast(_Data, call(self.forward, self.takes_arrays(), data, seed, compact))
+            return call(super().__call__, False, data, seed, compact)
+        differentiable = type(data.points if isinstance(data, Cloud) else data) is not np.ndarray
+        return call(self.forward, self.takes_arrays(differentiable), data, seed, compact)
 
     def with_extras(self, data: _Data, seed: Any = None) -> tuple[_Data, dict[str, Any]]:
         """A call that also gives the operator's per-cloud values by name, such as AugTune's "alpha"."""
@@ -139,18 +156,19 @@ class Operator(nn.Module):
             extras = [value.numpy(force=True) for value in extras]
         return result, dict(zip(self.extra_names(), extras, strict=True))
 
-    def takes_arrays(self) -> bool:
+    def takes_arrays(self, differentiable: bool = True) -> bool:
         """Whether `forward` can run on NumPy arrays, which spares a small call most of its time.
 
         A class declares `arrays=True` if it uses only primitives, indexing and arithmetic, and hands its
-        constants only to primitives. Subclasses do not inherit that.
+        constants and parameters only to primitives. Subclasses do not inherit that. While a parameter wants a
+        gradient, only a call that is not `differentiable` can use arrays.
         """
-        if not self._arrays or self._parameters:
+        if not self._arrays:
             return False
-        for value in self._buffers.values():  # noqa: SIM110 (a generator would double the time)
+        for value in self._buffers.values():
             if value is None or value.requires_grad or not value.is_cpu:
                 return False
-        return True
+        return not self._parameters or can_fuse(self._parameters.values(), differentiable)
 
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, defaults included."""

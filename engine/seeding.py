@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_INT64 = range(-(2**63), 2**63)
+_LEAST, _MOST = -(2**63), 2**63 - 1
 _MASK = 2**64 - 1
 
 SPLITMIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
@@ -23,7 +23,7 @@ def seeds(seed: int, count: int, *, start: int = 0) -> NDArray[np.int64]:
     not depend on the size of its batch, and neighbouring values of `seed` give unrelated rows.
     """
     seed = operator.index(seed)
-    if seed not in _INT64:
+    if not _LEAST <= seed <= _MOST:
         raise ValueError(f"seed must fit in an int64, got {seed}")
     if count < 0 or start < 0:
         raise ValueError(f"count and start must not be negative, got {count} and {start}")
@@ -56,7 +56,8 @@ def resolve_seeds(seed: Any, count: int) -> NDArray[np.int64]:
     if type(seed) is int:
         return seeds(seed, count)
     given = np.asarray(seed)
-    check_seeds(given, given.dtype.kind in "iu" and (not given.size or int(given.max()) in _INT64), count)
+    kind = given.dtype.kind
+    check_seeds(given, kind == "i" or (kind == "u" and int(given.max(initial=0)) <= _MOST), count)
     return given.astype(np.int64) if given.ndim else seeds(int(given), count)
 
 

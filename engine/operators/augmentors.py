@@ -14,7 +14,18 @@ from torch import Tensor, nn
 from ..cloud import Cloud, moved
 from ..operator import Operator
 from ..options import Axis, Probability
-from ..primitives import choice, choice_table, normal, rotation, scale_shift, uniform
+from ..primitives import (
+    beside,
+    choice,
+    choice_table,
+    exponential,
+    joined,
+    normal,
+    rotation,
+    scale_shift,
+    typed_like,
+    uniform,
+)
 from .linear import mapped
 
 THETA_NAMES = ("jitter", "angle", "scale x", "scale y", "scale z", "shift x", "shift y", "shift z")
@@ -28,6 +39,10 @@ Spread = Annotated[float, Field(gt=0, le=10)]
 class AugmentorParams(NamedTuple):
     theta: Tensor  # [B, 8]; 0 where an operation is off
     jitter: Tensor  # [B, N, 3] in [0, 0.002), added to theta's offset; [B, 1, 3] zeros without J
+
+
+def _rolled(vectors: Tensor, places: int) -> Tensor:
+    return vectors if places == 0 else joined(vectors[:, 3 - places :], vectors[:, : 3 - places])
 
 
 class Augmentor(Operator):
@@ -86,7 +101,7 @@ class Augmentor(Operator):
 
     def theta(self, seeds: Tensor) -> Tensor:
         """float64 [B, 8], before any operation is dropped."""
-        return self.shaped(seeds) * self.units
+        return self.shaped(seeds) * beside(seeds, self.units)
 
     def centres(self, seeds: Tensor) -> Tensor:
         """[B or 1, 8]: what the regulariser pulls towards the identity."""
@@ -99,25 +114,21 @@ class Augmentor(Operator):
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> AugmentorParams:
         on = choice(seeds, self.switches, 1, 1)
-        jitter = torch.zeros_like(on[:, :, :3])
+        jitter = on[:, :, :3] * 0.0
         if self.jitters:
-            jitter = uniform(seeds, 3 * cloud.points.size(1), 2).reshape(cloud.points.shape) * (0.002 * on[:, :, :1])
+            jitter = uniform(seeds, 3 * cloud.points.shape[1], 2).reshape(cloud.points.shape) * (0.002 * on[:, :, :1])
         return AugmentorParams(self.theta(seeds) * on[:, 0], jitter)
 
     def transform(self, cloud: Cloud, params: AugmentorParams) -> Cloud:
-        offset, angle, log_scale, shift = params.theta.split([1, 1, 3, 3], 1)
+        theta = params.theta
         if self.jitters:
-            noise = params.jitter + offset.unsqueeze(2)
-            cloud = moved(cloud, cloud.points + noise.to(cloud.points.dtype), cloud.normals)
+            noise = typed_like(cloud.points, params.jitter + theta[:, :1, None])
+            cloud = moved(cloud, cloud.points + noise, cloud.normals)
         up = "xyz".index(self.up)
         turn = (up - "xyz".index(self.learned_up)) % 3
-        if turn != 0:
-            log_scale, shift = (
-                log_scale.repeat(1, 2)[:, 3 - turn : 6 - turn],
-                shift.repeat(1, 2)[:, 3 - turn : 6 - turn],
-            )
-        degrees = angle * (180 / math.pi) * self.axes[up]
-        cloud = mapped(cloud, rotation(degrees) * log_scale.exp().unsqueeze(1))
+        log_scale, shift = _rolled(theta[:, 2:5], turn), _rolled(theta[:, 5:], turn)
+        degrees = theta[:, 1:2] * (180 / math.pi) * beside(theta, self.axes)[up]
+        cloud = mapped(cloud, rotation(degrees) * exponential(log_scale)[:, None])
         return moved(cloud, scale_shift(cloud.points, None, shift), cloud.normals)
 
 
@@ -125,33 +136,36 @@ def _parameter(value: float) -> nn.Parameter:
     return nn.Parameter(torch.full([8], float(value)))
 
 
-class GaussianAugmentor(Augmentor):
+class GaussianAugmentor(Augmentor, arrays=True):
     """Each entry of theta is normal, with a learned mean and standard deviation."""
 
     def _initialize(self, spread: float) -> None:
         self.mean, self.log_std = _parameter(0), _parameter(math.log(spread))
 
     def shaped(self, seeds: Tensor) -> Tensor:
-        return self.mean.double() + self.log_std.double().exp() * normal(seeds, 8, self.standard, 0, True)
+        noise = normal(seeds, 8, self.standard, 0, True)
+        return typed_like(noise, self.mean) + exponential(typed_like(noise, self.log_std)) * noise
 
     def centres(self, seeds: Tensor) -> Tensor:
         return self.mean.unsqueeze(0) * self.units
 
 
-class UniformAugmentor(Augmentor):
+class UniformAugmentor(Augmentor, arrays=True):
     """Each entry of theta is uniform between learned bounds."""
 
     def _initialize(self, spread: float) -> None:
         self.low, self.high = _parameter(-math.sqrt(3) * spread), _parameter(math.sqrt(3) * spread)
 
     def shaped(self, seeds: Tensor) -> Tensor:
-        return self.low.double() + uniform(seeds, 8, 0) * (self.high.double() - self.low.double())
+        noise = uniform(seeds, 8, 0)
+        low = typed_like(noise, self.low)
+        return low + noise * (typed_like(noise, self.high) - low)
 
     def centres(self, seeds: Tensor) -> Tensor:
         return (self.low + self.high).unsqueeze(0) / 2 * self.units
 
 
-class NeuralAugmentor(Augmentor):
+class NeuralAugmentor(Augmentor, arrays=True):
     """A 9-9-8 network turns normal noise into theta. It has no BatchNorm, which would tie a draw to its batch."""
 
     def _initialize(self, spread: float) -> None:
@@ -163,5 +177,6 @@ class NeuralAugmentor(Augmentor):
         self.output, self.output_bias = nn.Parameter(output), nn.Parameter(-mean * output.sum(0))
 
     def shaped(self, seeds: Tensor) -> Tensor:
-        hidden = normal(seeds, 9, self.standard, 0, True) @ self.hidden.double() + self.hidden_bias.double()
-        return hidden.clamp(min=0.0) @ self.output.double() + self.output_bias.double()
+        noise = normal(seeds, 9, self.standard, 0, True)
+        hidden = noise @ typed_like(noise, self.hidden) + typed_like(noise, self.hidden_bias)
+        return (hidden * (hidden > 0)) @ typed_like(noise, self.output) + typed_like(noise, self.output_bias)

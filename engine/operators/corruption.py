@@ -13,11 +13,9 @@ from ..options import Probability
 from ..primitives import (
     between,
     bits,
+    carve,
     directions,
-    distances,
     integers,
-    mark_lowest,
-    marked_rows,
     marked_share,
     normal,
     permutation,
@@ -77,11 +75,7 @@ class _Holes(Selection, arrays=True):
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> SelectionParams:
         points = cloud.points
-        clusters, places = _clusters(seeds, _scaled(self.count, points.shape[1])), bits(seeds, 7, 2)
-        gone = integers(seeds, points.shape[1], 1, 0) > 0  # none yet
-        for cluster in range(7):
-            centre = marked_rows(~gone, places[:, cluster : cluster + 1])
-            gone = mark_lowest((distances(points, centre, False) + 1) * ~gone, (clusters <= cluster).sum(1))
+        gone = carve(points, bits(seeds, 7, 2), _clusters(seeds, _scaled(self.count, points.shape[1])))
         return SelectionParams(thin(gone * 1, 1 - marked_share(gone)[:, None], seeds, 3))
 
 
@@ -128,8 +122,10 @@ class _Blobs(Operator, arrays=True):
 
     def transform(self, cloud: Cloud, params: _BlobsParams) -> Cloud:
         points = take(cloud.points, params.centres) + params.offsets
+        squares = points * points
+        lengths = squares[:, :, 0] + squares[:, :, 1] + squares[:, :, 2]  # NumPy sums a short axis slowly
         # A point that falls outside the unit sphere is inverted in it.
-        return extended(cloud, points / (points * points).sum(2).clip(1.0)[:, :, None], params.normals)
+        return extended(cloud, points / lengths.clip(1.0)[:, :, None], params.normals)
 
 
 def _step(kind: Kind, level: int) -> Operator:

@@ -136,4 +136,4 @@ class Flip(_Scaling, arrays=True):
         return "Flip: half way to its mirror image, a cloud is flat"
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> ScaleParams:
-        return ScaleParams(choice(seeds, self.signs["xyz".index(self.up)], 1, 0)[:, 0])
+        return ScaleParams(choice(seeds, beside(seeds, self.signs)["xyz".index(self.up)], 1, 0)[:, 0])

@@ -20,9 +20,9 @@ from .draws import (
     uniform,
 )
 from .farthest import farthest_points
-from .glue import beside, either, joined, padded
+from .glue import beside, either, exponential, joined, padded, typed_like
 from .grid import distances, heights
-from .masks import mark_ball, mark_lowest, marked_rows, marked_share, splice, tally
+from .masks import carve, mark_ball, mark_lowest, marked_rows, marked_share, splice, tally
 from .matching import matching, matching_plan
 from .mixing import beta, beta_table, interpolated, other_rows, soft_targets
 from .neighbours import neighbours, within
@@ -37,11 +37,13 @@ __all__ = [
     "between",
     "bits",
     "blend",
+    "carve",
     "choice",
     "choice_table",
     "directions",
     "distances",
     "either",
+    "exponential",
     "farthest_points",
     "heights",
     "integers",
@@ -69,6 +71,7 @@ __all__ = [
     "take",
     "tally",
     "thin",
+    "typed_like",
     "uniform",
     "unit_sphere",
     "waves",

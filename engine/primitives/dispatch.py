@@ -17,10 +17,10 @@ from .. import triton_kernels
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_PLAIN = (Tensor, torch.nn.Parameter)
+_PLAIN = {Tensor, torch.nn.Parameter}
 _UNCOMPILED = (torch.float16, torch.bfloat16)
 _MOST_VIEWS = 256
-_views: dict[tuple[Any, ...], Any] = {}
+_views: dict[int, tuple[Tensor, int, Any]] = {}
 
 
 class _Choice(NamedTuple):
@@ -115,13 +115,13 @@ def _takes_triton(name: str, args: tuple[Any, ...], differentiable: bool) -> boo
 
 def _view(constant: Tensor) -> Any:
     """An operator's constant as an array. Making one costs more than a small kernel, so they are kept."""
-    key = constant.data_ptr(), constant.shape, constant.stride(), constant.dtype  # all that a view consists of
-    view = _views.get(key)
-    if view is None:
+    kept = _views.get(id(constant))
+    if kept is None or kept[1] != constant.data_ptr():
         if len(_views) >= _MOST_VIEWS:
             _views.clear()
-        view = _views[key] = constant.numpy()
-    return view
+        # Holding the tensor reserves its id, and holding the view reserves its address.
+        kept = _views[id(constant)] = constant, constant.data_ptr(), constant.detach().numpy()
+    return kept[2]
 
 
 def _as_operation(definition: Callable[..., Any], run: Callable[..., Tensor], outline: Callable[..., Any]) -> Any:
@@ -165,7 +165,10 @@ def primitive(
             if kwargs:
                 args = signature.bind(*args, **kwargs).args
             if type(args[0]) is np.ndarray:
-                return kernel(*[_view(arg) if type(arg) is Tensor else arg for arg in args])
+                for arg in args:
+                    if type(arg) in _PLAIN:
+                        return kernel(*[_view(arg) if type(arg) in _PLAIN else arg for arg in args])
+                return kernel(*args)
             if operation is not None and torch.compiler.is_dynamo_compiling() and not is_exporting():
                 return operation(*args)
             return on_tensors(*args)

@@ -16,6 +16,17 @@ def beside(model: Tensor, constant: Tensor) -> Tensor:
     return placed(constant, model.device)
 
 
+@primitive(lambda model, values: values.astype(model.dtype, copy=False))
+def typed_like(model: Tensor, values: Tensor) -> Tensor:
+    """`values`, which may be an operator's learned parameter, in the type of `model`."""
+    return values.to(model.dtype)
+
+
+@primitive(np.exp)
+def exponential(values: Tensor) -> Tensor:
+    return values.exp()
+
+
 @primitive(lambda first, second: np.concatenate([first, second], 1, dtype=first.dtype))
 def joined(first: Tensor, second: Tensor) -> Tensor:
     """`first` and then `second` along axis 1, in the type of `first`."""

@@ -52,6 +52,49 @@ def test_choices_match_their_definitions_at_any_size(size, count, seed, share, s
         assert fused == choose()
 
 
+@pytest.mark.parametrize("kind", ["uniform", "skewed", "two values", "equal", "extreme"])
+@pytest.mark.parametrize("size", [1, 7, 64, 3001])
+def test_the_lowest_scores_are_marked_however_they_are_spread(kind, size):
+    rng = np.random.default_rng(size)
+    scores = {
+        "uniform": rng.integers(-(2**31), 2**31, size),
+        "skewed": 2 ** rng.uniform(0, 30, size) - 1,
+        "two values": 2**30 * rng.integers(0, 2, size),
+        "equal": np.full(size, 5),
+        "extreme": rng.choice([-(2**31), 1 - 2**31, 2**31 - 2, 2**31 - 1], size),
+    }[kind].astype(np.int32)
+    counts = np.array([-1, 0, 1, size // 3, size - 1, size, size + 1])
+    ranks = scores.argsort(kind="stable").argsort()
+    np.testing.assert_array_equal(primitives.mark_lowest(np.tile(scores, (7, 1)), counts), ranks < counts[:, None])
+
+
+@pytest.mark.parametrize(("size", "count"), [(257, 300), (700, 20), (4500, 33)])
+@pytest.mark.parametrize("side", [0, 4, 2**14])
+def test_the_tree_finds_the_neighbours_that_the_definition_does(size, count, side):
+    rng = np.random.default_rng(size)
+    points, queries = (torch.from_numpy(rng.integers(0, side + 1, (2, n, 3)).astype(np.float32)) for n in (size, 70))
+
+    def search():
+        groups = [primitives.within(points, queries, count, share * side) for share in (0.0, 0.05, 0.3, 9.0)]
+        return torch.stack([primitives.neighbours(points, queries, count), *groups])
+
+    fused = search()
+    with pm.unfused():
+        assert torch.equal(fused, search())
+
+
+@pytest.mark.parametrize("kind", [pm.GaussianAugmentor, pm.UniformAugmentor, pm.NeuralAugmentor])
+def test_an_augmentor_on_arrays_follows_its_weights_and_keeps_their_gradient_on_tensors(kind):
+    augmentor, points = kind(spread=1), blobs(3, 50)
+    assert augmentor.takes_arrays(differentiable=False) and not augmentor.takes_arrays()
+    for change in (lambda weight: weight.data.add_(0.25), lambda weight: setattr(weight, "data", weight.data / 2)):
+        before = augmentor(points, seed=1)
+        change(list(augmentor.parameters())[-1])
+        learning = augmentor(torch.from_numpy(points), seed=1)
+        assert learning.requires_grad and not np.allclose(before, learning.detach().numpy())
+        assert_same_points(augmentor(points, seed=1), learning.detach())
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_float64_kernels_keep_their_precision_across_tiles(name):
     inputs = with_fields(blobs(3, 1301, dtype=np.float64))
@@ -143,7 +186,7 @@ def test_no_kernel_indexes_out_of_bounds(tmp_path, monkeypatch):
             for points in (blobs(2, count), 0 * blobs(2, count)):
                 for operator in CASES.values():
                     operator(pm.Cloud(points, points, points), seed=count)
-                pm.primitives.neighbours(points, points[:, :9], 20)
+                pm.primitives.neighbours(points, points[:, :70], 20)
                 pm.primitives.within(points, points[:, :9], 20, 0.1)
         print("done")
     """)
