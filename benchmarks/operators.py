@@ -68,15 +68,18 @@ def _cells(case: Case, interfaces: Sequence[str]) -> list[str]:
     with ExitStack() as stack:
         routes = {}
         for name in interfaces:
+            if case.operator.mixes and name.startswith("command"):  # a file's labels could not stay true
+                continue
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             fields = ["normals", "labels"] if name.endswith(FIELDS) else []
             routes[name] = stack.enter_context(ROUTES[name.removesuffix(FIELDS)](case.operator, fields, folder))
         results = [measure(case, routes, max(rows, 1 + case.operator.mixes), count) for rows, count in SIZES]
-    first = [result[interfaces[0]] for result in results]
+    first = [result[interfaces[0]] for result in results if interfaces[0] in routes]
     cells = [", ".join(dict.fromkeys(peer for _, _, peer in first if peer)), " / ".join(duration(t[0]) for t in first)]
     for name in interfaces:
         forward_only = name.startswith("backward") and not _differentiable(case)
-        cells.append(" / ".join(_ratio(*result[name][:2]) for result in results) + " †" * forward_only)
+        ratios = [_ratio(*result[name][:2]) for result in results] if name in routes else ["refused"]
+        cells.append(" / ".join(ratios) + " †" * forward_only)
     return cells
 
 
@@ -85,4 +88,5 @@ def main(operators: Sequence[str] = tuple(CASES), interfaces: Sequence[str] = tu
     table(f"Times faster than the fastest peer, at {sizes}", "operator", "peer", f"time, {interfaces[0]}", *interfaces)
     for name in operators:
         row(name, *_cells(CASES[name], interfaces))
-    print("\n† No peer has a gradient, so both of our passes stand against its forward pass. A mixer gets two clouds.")
+    print("\n† No peer has a gradient, so both of our passes stand against its forward pass.")
+    print("A mixer gets two clouds in place of one. A dash marks a size that no peer can handle.")

@@ -76,6 +76,7 @@ def _command(operator: pm.Operator, fields: list[str], folder: Path) -> Iterator
     """`pointmorph augment` from file to file, in this process. `interfaces` times the start of a new one."""
     source, target = (str(folder / f"{stem}.{'npz' if fields else 'npy'}") for stem in ("in", "out"))
     arguments = ["augment", source, target, "--pipeline", str(_saved(operator, folder)), "--seed", "7", "--overwrite"]
+    arguments += ["--workers", "1"]
 
     def run() -> None:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
