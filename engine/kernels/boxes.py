@@ -56,12 +56,12 @@ def bound(cells: Array, first: int, last: int, boxes: Array, box: int) -> None:
 
 
 @kernel(inline=True)
-def _gap(boxes: Array, axis: int, box: int, centre: Any) -> Any:
+def _gap(boxes: Array, axis: int, box: Any, centre: Any) -> Any:
     below, above = boxes[axis, box] - centre[axis], centre[axis] - boxes[axis + 3, box]
     return max(np.int32(below), np.int32(above), np.int32(0))
 
 
 @kernel(inline=True)
-def square_gap(boxes: Array, box: int, centre: Any) -> Any:
+def square_gap(boxes: Array, box: Any, centre: Any) -> Any:
     """The squared distance from `centre` to a box."""
     return square_length(_gap(boxes, 0, box, centre), _gap(boxes, 1, box, centre), _gap(boxes, 2, box, centre))

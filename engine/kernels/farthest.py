@@ -1,7 +1,7 @@
 """The kernel of exact farthest-point sampling.
 
 Few samples, or a small cloud, take a vectorised pass over all points for each sample. Otherwise points are
-sorted along a Z-order curve into buckets, and a sample visits only the buckets that it can bring nearer.
+sorted along a Z-order curve into buckets and groups of buckets, and a sample visits only those that it can bring nearer.
 """
 
 from typing import Any
@@ -11,6 +11,8 @@ import numpy as np
 from .boxes import bound, sort_in_z_order, square_gap
 from .grid import FAR, approach, cell_at, snap
 from .runtime import Array, checked_row, fitted, flat, kernel, over_rows
+
+_BUCKET, _FAN = 128, 32  # points in a bucket, and buckets in a group
 
 
 @kernel(inline=True)
@@ -46,36 +48,57 @@ def _lowest_source(values: Array, sources: Array, first: int, last: int, top: An
 
 
 @kernel()
+def _level(cells: Array, size: int) -> tuple[Array, Array, Array, Array]:
+    """For each run of `size` cells: its box, and room for its gap, its largest distance and the row that has it."""
+    runs = -(-cells.shape[1] // size)
+    boxes = np.empty((6, runs), np.int32)
+    for run in range(runs):
+        bound(cells, run * size, (run + 1) * size, boxes, run)
+    return boxes, np.full(runs, FAR), np.full(runs, FAR), np.full(runs, FAR)
+
+
+@kernel(inline=True)
+def _measure(boxes: Array, first: int, last: int, centre: Any, own: int, gaps: Array) -> None:
+    for box in range(first, last):
+        gaps[np.uint64(box)] = square_gap(boxes, np.uint64(box), centre)
+    gaps[own] = -2  # the sample's own box always needs a new winner
+
+
+@kernel(inline=True)
+def _winner(tops: Array, winners: Array, first: int, last: int) -> Any:
+    top = np.int32(-1)
+    for box in range(first, last):
+        top = max(top, tops[np.uint64(box)])
+    return top, _lowest_source(tops, winners, first, last, top)
+
+
+@kernel()
 def _search_buckets(cells: Array, nearest: Array, chosen: Array) -> None:
     count = len(nearest)
     source = sort_in_z_order(cells)
     slots = np.empty(count, np.int32)
     for i in range(count):
         slots[source[i]] = i
-
-    size = 64 * (1 + int(np.sqrt(count)) // 96)  # balances the test of every box against the visits
-    buckets = -(-count // size)
-    boxes = np.empty((6, buckets), np.int32)
-    for bucket in range(buckets):
-        bound(cells, bucket * size, (bucket + 1) * size, boxes, bucket)
-    tops, winners, gaps = np.full(buckets, FAR), np.full(buckets, FAR), np.full(buckets, FAR)
+    boxes, gaps, tops, winners = _level(cells, _BUCKET)
+    group_boxes, group_gaps, group_tops, group_winners = _level(cells, _BUCKET * _FAN)
 
     for step in range(1, len(chosen)):
         slot = slots[chosen[step - 1]]
         centre = cell_at(cells, slot)
         nearest[slot] = -1
-        for bucket in range(buckets):
-            gaps[bucket] = square_gap(boxes, bucket, centre)
-        gaps[slot // size] = -2  # the sample's own bucket always needs a new winner
-        for bucket in range(buckets):
-            if gaps[bucket] < tops[bucket]:
-                first, last = bucket * size, min((bucket + 1) * size, count)
-                tops[bucket] = top = approach(cells, nearest, first, last, centre)
-                winners[bucket] = _lowest_source(nearest, source, first, last, top)
-        top = np.int32(-1)
-        for bucket in range(buckets):
-            top = max(top, tops[bucket])
-        chosen[step] = _lowest_source(tops, winners, 0, buckets, top)
+        _measure(group_boxes, 0, len(group_gaps), centre, slot // (_BUCKET * _FAN), group_gaps)
+        for group in range(len(group_gaps)):
+            if group_gaps[group] >= group_tops[group]:
+                continue
+            start, stop = group * _FAN, min((group + 1) * _FAN, len(gaps))
+            _measure(boxes, start, stop, centre, slot // _BUCKET, gaps)
+            for bucket in range(start, stop):
+                if gaps[bucket] < tops[bucket]:
+                    first, last = bucket * _BUCKET, min((bucket + 1) * _BUCKET, count)
+                    tops[bucket] = top = approach(cells, nearest, first, last, centre)
+                    winners[bucket] = _lowest_source(nearest, source, first, last, top)
+            group_tops[group], group_winners[group] = _winner(tops, winners, start, stop)
+        chosen[step] = _winner(group_tops, group_winners, 0, len(group_tops))[1]
 
 
 @kernel()
