@@ -61,7 +61,9 @@ def measure(case: Case, routes: dict[str, Route], rows: int, count: int) -> dict
 
 
 def _ratio(ours: float, theirs: float) -> str:
-    return "-" if theirs == np.inf else np.format_float_positional(theirs / ours, 2, fractional=False, trim="-")
+    if theirs == np.inf:
+        return duration(ours)
+    return np.format_float_positional(theirs / ours, 2, fractional=False, trim="-")
 
 
 def _cells(case: Case, interfaces: Sequence[str]) -> list[str]:
@@ -89,4 +91,4 @@ def main(operators: Sequence[str] = tuple(CASES), interfaces: Sequence[str] = tu
     for name in operators:
         row(name, *_cells(CASES[name], interfaces))
     print("\n† No peer has a gradient, so both of our passes stand against its forward pass.")
-    print("A mixer gets two clouds in place of one. A dash marks a size that no peer can handle.")
+    print("A mixer gets two clouds in place of one. Where no peer can handle a size, our time is given.")

@@ -79,6 +79,6 @@ def numpy_mixer(step: Callable[..., Sample]) -> Peer:
 
 
 def scipy_mixer(step: Callable[..., Sample]) -> Peer:
-    """A mixer on the exact assignment, whose table of all pairs rules out large clouds."""
+    """A mixer on the exact assignment, which takes seconds for one pair of 2,048 points."""
     job = numpy_mixer(step).job
-    return Peer("SciPy", lambda clouds: job(clouds) if len(clouds[0].points) <= 4096 else None, most_clouds=2)
+    return Peer("SciPy", lambda clouds: job(clouds) if len(clouds[0].points) <= 1024 else None)
