@@ -1,7 +1,7 @@
 """The kernel of exact farthest-point sampling.
 
 Few samples, or a small cloud, take a vectorised pass over all points for each sample. Otherwise points are
-sorted along a Z-order curve into buckets and groups of buckets, and a sample visits only those that it can bring nearer.
+sorted along a Z-order curve into buckets, and those into groups. A sample visits only what it can bring nearer.
 """
 
 from typing import Any
