@@ -78,6 +78,7 @@ _PRESETS = {
     "pointwolf-modelnet40": numpy(plain.pointwolf),
     "pointwolf-scanobjectnn": numpy(plain.pointwolf),
     "pointwolf-shapenetpart": numpy(plain.pointwolf),
+    "robust": scipy_mixer(plain.cut_mix),
     "wolfmix": numpy_mixer(plain.wolfmix),
 }
 

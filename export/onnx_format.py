@@ -1,5 +1,6 @@
 """The writer of ONNX files."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,26 @@ def _guard_shapes(graph: ir.Graph, signature: Signature) -> None:
             graph.insert_before(graph[0], [leading, rest, wanted, guard])
 
 
+def _name_axes(graph: ir.Graph, signature: Signature) -> None:
+    """Calls the dynamic axes B, N and C, as the manual does, in place of the exporter's s26 and s0."""
+    names = {
+        str(axis): size
+        for value, spec in zip(graph.inputs, signature.inputs.values(), strict=True)
+        for axis, size in zip(value.shape or (), spec.shape, strict=True)
+        if isinstance(size, str)
+    }
+
+    def named(axis: int | ir.SymbolicDim) -> int | str | None:
+        if isinstance(axis, int):
+            return axis
+        return axis.value and re.sub(r"\w+", lambda word: names.get(word[0], word[0]), axis.value)
+
+    for part in (graph, *graph.subgraphs()):
+        for value in (*part.inputs, *(output for node in part for output in node.outputs)):
+            if value.shape is not None:
+                value.shape = ir.Shape(map(named, value.shape))
+
+
 def _exact_scalar(
     value: Any, dtype: int = ir.DataType.FLOAT, layout: str = "", device: str = "", pin_memory: bool = False
 ) -> Any:
@@ -94,6 +115,7 @@ def write_onnx(flat: FlatPipeline, signature: Signature, path: Path) -> None:
     model = exported.model
     _pin_transposes(model.graph)
     _guard_shapes(model.graph, signature)
+    _name_axes(model.graph, signature)
     passes.ClearMetadataAndDocStringPass()(model)  # stack traces would publish the exporting machine's paths
     model.metadata_props[METADATA_KEY] = signature.to_json()
     ir.save(model, path)

@@ -74,7 +74,8 @@ def is_recording() -> bool:
 
 def is_exporting() -> bool:
     """Whether `torch.export` is at work. Torch 2.11's own function also says so under a plain `torch.compile`."""
-    return torch.compiler._is_exporting_flag
+    flag = getattr(torch.compiler, "_is_exporting_flag", None)  # which the newest releases lack
+    return torch.compiler.is_exporting() if flag is None else flag
 
 
 @torch.jit.unused

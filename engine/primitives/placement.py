@@ -27,7 +27,11 @@ def uploaded(values: Tensor, device: torch.device, what: str) -> Tensor:
         return values.to(device)
     refuse_capture(device, what, f"move it to {device} before the capture")
     # A copy even of pinned memory, which the caller may overwrite as soon as this returns.
-    return torch.empty(values.shape, dtype=values.dtype, pin_memory=True).copy_(values).to(device, non_blocking=True)
+    return (
+        torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=True)
+        .copy_(values)
+        .to(device, non_blocking=True)
+    )
 
 
 @torch.jit.unused

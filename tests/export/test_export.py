@@ -13,6 +13,7 @@ import torch
 
 import pointmorph as pm
 from pointmorph.engine.pipeline_file import from_document
+from pointmorph.export.runtime import open_session
 from tests.clouds import assert_same_points, blobs
 
 pytestmark = pytest.mark.xdist_group("export")
@@ -144,3 +145,12 @@ def test_bad_requests_name_their_cause(tmp_path):
         pm.export_graph(PIPELINE, tmp_path / "g.pb")
     with pytest.raises(ValueError, match="did you mean 'normals'"):
         pm.export_graph(PIPELINE, tmp_path / "g.pt", fields="normal")
+
+
+def test_an_onnx_file_names_its_axes_as_the_manual_does(tmp_path):
+    session = open_session(pm.export_graph(pm.Scale(), tmp_path / "scale.onnx"), threads=1)
+    assert [value.shape for value in session.get_inputs() + session.get_outputs()] == [
+        ["B", "N", 3],
+        ["B"],
+        ["B", "N", 3],
+    ]
