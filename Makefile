@@ -35,7 +35,7 @@ test: .venv/kernels-current
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m 'not slow and not integration' $(PYTEST_ARGS)
 
 test-slow: .venv/kernels-current
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m slow $(PYTEST_ARGS)
 
 # Ray, the examples in other frameworks, and long fuzzing.
 test-integrations: .venv/kernels-current .venv/ray-installed

@@ -51,7 +51,11 @@ class Runtime:
 @pytest.fixture(
     scope="module",
     params=[
-        pytest.param((case, name), id=f"{case}-{name}", marks=pytest.mark.xdist_group(f"{case}-{name}"))
+        pytest.param(
+            (case, name),
+            id=f"{case}-{name}",
+            marks=[pytest.mark.xdist_group(f"{case}-{name}"), *[pytest.mark.slow] * (name == "pt2")],
+        )
         for case in CASES
         for name in RUNTIMES
     ],

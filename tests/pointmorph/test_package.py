@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 MAY_IMPORT = {"engine": set(), "export": {"engine"}, "training": {"engine", "export"}, "server": {"engine", "export"}}
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info"))
