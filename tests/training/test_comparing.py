@@ -9,7 +9,8 @@ import pytest
 import pointmorph as pm
 from examples.augtune_loop import Classifier
 from pointmorph.training import trainer
-from pointmorph.training.comparison.plan import PLANS, make_plan
+from pointmorph.training.comparison.plan import make_plan
+from pointmorph.training.comparison.plans import PLANS
 from pointmorph.training.comparison.report import table
 from pointmorph.training.config import make_config
 from pointmorph.training.data.dataset import Split

@@ -3,18 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...engine.catalogue import Catalogue
 from ...engine.operator import Operator
 from ...engine.options import nearest
 from ...engine.pipeline_file import with_weights
 from ..config import METHOD_NAMES, Config, Section, make_config, merged, read_settings, validate
-
-PLANS = Catalogue(Path(__file__).parent / "plans", "plan")
+from .plans import PLANS
 
 _SECTIONS = ("augtune", "adapc", "learned", "pointaugment")
 AUGMENTATION = ("method", "pipeline", *_SECTIONS, "clean_branch", "consistency")
