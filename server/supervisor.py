@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -53,7 +54,8 @@ def _work(plan: Plan, team: Team, listener: socket.socket, pipe: Connection, str
         with on_stop_signals(worker.stop):
             worker.work(listener)
     except (ValueError, OSError, ImportError) as error:
-        pipe.send(str(error))
+        with suppress(ConnectionError):  # another worker failed first, and the supervisor has stopped listening
+            pipe.send(str(error))
 
 
 def supervise(plan: Plan, listeners: list[socket.socket], on_ready: Callable[[], object]) -> None:
