@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...engine.primitives.placement import uploaded
 from .dataset import Array, Split
 
 Fields = list[Tensor | None]
@@ -15,9 +16,8 @@ _copies: dict[tuple[int, torch.device], Fields | None] = {}  # by the split's id
 
 
 def upload(array: Array, device: torch.device) -> Tensor:
-    """`array` on `device`. A copy from pinned memory is queued, where any other waits for all earlier work."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    """`array` on `device`, without waiting for its earlier work."""
+    return uploaded(torch.from_numpy(array), device, "a batch")
 
 
 def rows_of(split: Split, rows: Array | slice, device: torch.device) -> Fields:
