@@ -93,3 +93,13 @@ def test_a_small_model_computes_the_same_with_and_without_a_gradient(name):
 def test_a_traced_small_pointnet_takes_any_batch():
     model, points = make_backbone("pointnet-small", 6).eval(), torch.rand(5, 40, 3)
     torch.testing.assert_close(torch.jit.trace(model, points[:1], check_trace=False)(points), model(points))
+
+
+def test_a_scripted_small_dgcnn_has_the_eager_gradients():
+    torch.manual_seed(0)
+    model, points = make_backbone("dgcnn-small", 6).double().eval(), torch.rand(3, 40, 3, dtype=torch.float64)
+    scripted, eager = (
+        torch.autograd.grad(module(points).square().sum(), list(model.parameters()))
+        for module in (torch.jit.script(model), model)
+    )
+    torch.testing.assert_close(scripted, eager)

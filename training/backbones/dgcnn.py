@@ -105,11 +105,10 @@ class _LightEdgeConv(nn.Module):
     def forward(self, values: Tensor, index: Tensor) -> Tensor:
         """`values` is [P, C] for all the batch's points, and `index` [P, K] holds each one's neighbours."""
         across = self.across(values)
-        edges = torch.embedding(across.detach(), index)
         if not torch.jit.is_scripting() and wants_gradient():
-            most = across.gather(0, index.gather(1, winners(edges)))
+            most = across.gather(0, index.gather(1, winners(torch.embedding(across.detach(), index))))
         else:
-            most = edges.amax(1)
+            most = torch.embedding(across, index).amax(1)
         return self.own.activate(most - across + self.own.linear(values))
 
 
