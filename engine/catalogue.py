@@ -21,6 +21,6 @@ class Catalogue:
         if isinstance(source, str) and source in self.names():
             return self.folder / f"{source}.yaml"
         if not Path(source).is_file():
-            hint = nearest(source, self.names())
+            hint = nearest(Path(source).stem, self.names())
             raise FileNotFoundError(f"{str(source)!r} is neither a file nor a {self.kind}: {hint}")
         return Path(source)

@@ -84,3 +84,8 @@ def test_save_refuses_what_a_file_would_lose(tmp_path):
     with pytest.raises(ValueError, match="has no tensor"):
         pm.save(pm.Compose(learned), tmp_path / "p.yaml")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_misspelt_preset_is_recognised_in_any_folder(tmp_path):
+    with pytest.raises(FileNotFoundError, match="did you mean 'conventional'"):
+        pm.load(tmp_path / ("long-" * 20) / "conventionl")
