@@ -1,16 +1,70 @@
 """The kernel of the displacement by a sum of plane waves."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from .lanes import sin_turns
+from .lanes import like, sin_turns
 from .runtime import Array, fitted, flat, kernel, over_rows
-from .tiles import JACOBIAN, MOVED, POINT, TILE, TILE_SIZE, add, at, carry_normals, clear, get, load
-from .vectors import centroid, dot, plus, store, triple, vector_at
+from .sphere import sphere_of
+from .tiles import JACOBIAN, MOVED, POINT, TILE, TILE_SIZE, TOTAL, add, at, carry_normals, clear, get, load
+from .vectors import dot, plus, store, triple, vector_at
+
+_ANGLE = TOTAL  # a row that only the blend needs
+_MOST_CYCLES, _MOST_SWAY = 16, 3  # within these, float32 errs by about a millionth of the radius
+
+
+@kernel()
+def _suits_float32(radius: float, frequency: Array, amplitude: Array) -> bool:
+    """A phase's rounding grows with the cycles across the cloud, and moves a point by that share of the amplitude."""
+    cycles = sway = 0.0
+    for wave in range(len(frequency)):
+        cycles = max(cycles, radius * np.sqrt(dot(frequency[wave], frequency[wave])))
+        sway += np.sqrt(dot(amplitude[wave], amplitude[wave]))
+    return cycles <= _MOST_CYCLES and sway * (cycles + 1) <= _MOST_SWAY * radius
 
 
 @kernel("contract")
+def _displace(
+    tile: Array,
+    cloud: Array,
+    centre: Any,
+    normals: Array | None,
+    frequency: Array,
+    phase: Array,
+    amplitude: Array,
+    out: Array,
+    out_normals: Array | None,
+) -> None:
+    """One cloud, in the precision of `tile`."""
+    for start in range(0, len(cloud), 3 * TILE):
+        source, target = cloud[start:], out[start:]
+        size = min(load(tile, source, centre, 1.0), TILE)
+        clear(tile, MOVED, MOVED + 3 if normals is None else JACOBIAN + 9)
+        for wave in range(len(phase)):
+            cycles, push = triple(tile, frequency[wave]), triple(tile, amplitude[wave])
+            offset = like(tile, phase[wave] - np.rint(phase[wave]))
+            for i in range(size):  # short loops overlap their iterations better than one long one
+                turns = dot(cycles, get(tile, POINT, i)) + offset
+                tile[at(_ANGLE, i)] = turns - np.rint(turns)
+            for i in range(size):
+                add(tile, MOVED, i, sin_turns(tile[at(_ANGLE, i)]), push)
+            for i in range(0 if normals is None else size):
+                slope = like(tile, 2 * math.pi) * sin_turns(like(tile, 0.25) - abs(tile[at(_ANGLE, i)]))
+                add(tile, JACOBIAN, i, slope * push[0], cycles)
+                add(tile, JACOBIAN + 3, i, slope * push[1], cycles)
+                add(tile, JACOBIAN + 6, i, slope * push[2], cycles)
+        for i in range(size):
+            store(target, i, triple(out, plus(vector_at(source, i), like(tile, 1), get(tile, MOVED, i))))
+        if normals is not None and out_normals is not None:
+            for diagonal in range(JACOBIAN, JACOBIAN + 9, 4):
+                for i in range(size):
+                    tile[at(diagonal, i)] += 1
+            carry_normals(tile, size, normals[start:], out_normals[start:])
+
+
+@kernel()
 def _waves(
     first: int,
     last: int,
@@ -22,33 +76,21 @@ def _waves(
     out: Array,
     out_normals: Array | None,
 ) -> None:
-    tile, angles = np.empty(TILE_SIZE), np.empty(TILE)
+    own, double = np.empty(TILE_SIZE, points.dtype), np.empty(TILE_SIZE)
     for row in range(first, last):
-        centre = centroid(points[row])
-        for start in range(0, points.shape[1], 3 * TILE):
-            source, target = points[row, start:], out[row, start:]
-            size = min(load(tile, source, centre, 1.0), TILE)
-            clear(tile, MOVED, MOVED + 3 if normals is None else JACOBIAN + 9)
-            for wave in range(phase.shape[1]):
-                cycles, push = triple(tile, frequency[row, wave]), triple(tile, amplitude[row, wave])
-                offset = phase[row, wave]
-                for i in range(size):  # short loops overlap their iterations better than one long one
-                    turns = dot(cycles, get(tile, POINT, i)) + offset
-                    angles[i] = turns - np.rint(turns)
-                for i in range(size):
-                    add(tile, MOVED, i, sin_turns(angles[i]), push)
-                for i in range(0 if normals is None else size):
-                    slope = 2 * math.pi * sin_turns(0.25 - abs(angles[i]))
-                    add(tile, JACOBIAN, i, slope * push[0], cycles)
-                    add(tile, JACOBIAN + 3, i, slope * push[1], cycles)
-                    add(tile, JACOBIAN + 6, i, slope * push[2], cycles)
-            for i in range(size):
-                store(target, i, triple(out, plus(vector_at(source, i), 1.0, get(tile, MOVED, i))))
-            if normals is not None and out_normals is not None:
-                for diagonal in range(JACOBIAN, JACOBIAN + 9, 4):
-                    for i in range(size):
-                        tile[at(diagonal, i)] += 1
-                carry_normals(tile, size, normals[row, start:], out_normals[row, start:])
+        centre, radius = sphere_of(points[row], 0.0)
+        source = points[row], centre, _row_of(normals, row), frequency[row], phase[row], amplitude[row]
+        if _suits_float32(radius, frequency[row], amplitude[row]):
+            _displace(own, *source, out[row], _row_of(out_normals, row))
+        else:
+            _displace(double, *source, out[row], _row_of(out_normals, row))
+
+
+@kernel(inline=True)
+def _row_of(values: Array | None, row: int) -> Array | None:
+    if values is None:
+        return None
+    return values[row]
 
 
 def waves(

@@ -190,3 +190,14 @@ def test_no_kernel_indexes_out_of_bounds(tmp_path, monkeypatch):
                 pm.primitives.within(points, points[:, :9], 20, 0.1)
         print("done")
     """)
+
+
+@pytest.mark.parametrize("radius", [1e-3, 0.2, 1, 10, 3000])
+def test_waves_keep_their_phase_at_any_number_of_wavelengths(radius):
+    points = blobs(4, 700) * np.float32(radius)
+    cloud = pm.Cloud(points, unit_vectors(points.shape).astype(np.float32))
+    got = pm.Elastic(0.02)(cloud, seed=1)
+    with pm.unfused():
+        want = pm.Elastic(0.02)(cloud, seed=1)
+    assert_same_points(got.points, want.points, 1e-6)
+    np.testing.assert_allclose(got.normals, want.normals, atol=2e-5)
