@@ -17,6 +17,7 @@ from .files.scan import Scan
 from .options import Probability, validated
 from .primitives import uniform
 from .primitives.dispatch import can_fuse
+from .replay import replayed
 
 _Data = TypeVar("_Data")
 _Module = TypeVar("_Module", bound=nn.Module)
@@ -62,7 +63,7 @@ class Operator(nn.Module):
     """
 
     mixes = False
-    _arrays = False
+    _arrays = checks_points = False
 
     @_recording_options
     def __init__(self, *, p: Probability = 1.0) -> None:
@@ -70,9 +71,10 @@ class Operator(nn.Module):
         self.p = p
         self.up = "y"
 
-    def __init_subclass__(cls, arrays: bool = False, **kwargs: Any) -> None:
+    def __init_subclass__(cls, arrays: bool = False, checks_points: bool = False, **kwargs: Any) -> None:
+        """See `takes_arrays`. A class `checks_points` if all it does with them is `scale_shift`, whose kernel can."""
         super().__init_subclass__(**kwargs)
-        cls._arrays = arrays
+        cls._arrays, cls.checks_points = arrays, checks_points
         for name, kind in inspect.get_annotations(cls).items():
             if kind is Tensor and not hasattr(cls, name):
                 setattr(cls, name, _Registered(name))
@@ -137,9 +139,11 @@ class Operator(nn.Module):
 
             return cast(_Data, call_on_each(self, data, seed, compact))
         if torch.compiler.is_compiling() or self._forward_hooks or self._forward_pre_hooks:
-            return call(super().__call__, False, data, seed, compact)
+            return call(super().__call__, data, seed, compact)
+        if self._arrays and not compact and (result := replayed(self, data, seed)) is not None:
+            return result  # type: ignore[no-any-return]
         differentiable = type(data.points if isinstance(data, Cloud) else data) is not np.ndarray
-        return call(self.forward, self.takes_arrays(differentiable), data, seed, compact)
+        return call(self.forward, data, seed, compact, self.takes_arrays(differentiable), self.checks_points)
 
     def with_extras(self, data: _Data, seed: Any = None) -> tuple[_Data, dict[str, Any]]:
         """A call that also gives the operator's per-cloud values by name, such as AugTune's "alpha"."""
@@ -151,7 +155,7 @@ class Operator(nn.Module):
             cloud, extras[:] = self.forward_with_extras(cloud, seeds)
             return cloud
 
-        result = call(forward, False, data, seed, False)
+        result = call(forward, data, seed, False)
         if not isinstance(result.points if isinstance(result, Cloud) else result, Tensor):
             extras = [value.numpy(force=True) for value in extras]
         return result, dict(zip(self.extra_names(), extras, strict=True))

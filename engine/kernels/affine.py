@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..constants import SMALLEST_SQUARE
+from .bounds import checking, vouch
 from .lanes import larger, like, sincos
-from .runtime import Array, fitted, flat_row, kernel, over_rows
-from .vectors import dot, place, store, triple, vector_at
+from .runtime import Array, fitted, flat_row, kernel, launch, over_rows
+from .vectors import dot, place, plus, store, triple, vector_at
 
 
 @kernel("contract", inline=True)
@@ -36,10 +37,14 @@ def _for_row(model: Any, values: Array | None, row: int, otherwise: int) -> Any:
 
 
 @kernel()
-def _scale_shift(first: int, last: int, points: Array, scale: Array | None, shift: Array | None, out: Array) -> None:
+def _scale_shift(
+    first: int, last: int, points: Array, scale: Array | None, shift: Array | None, check: bool, out: Array
+) -> None:
     for row in range(first, last):
         factors, shifts = _for_row(out, scale, row, 1), _for_row(out, shift, row, 0)
-        place(flat_row(points, row), triple(out, (0, 0, 0)), factors, shifts, flat_row(out, row))
+        squares = place(flat_row(points, row), triple(out, (0, 0, 0)), factors, shifts, flat_row(out, row))
+        if check:
+            vouch(squares)
 
 
 def scale_shift(points: Array, scale: Array | None, shift: Array | None) -> Array:
@@ -47,7 +52,9 @@ def scale_shift(points: Array, scale: Array | None, shift: Array | None) -> Arra
     out = np.empty(shape, points.dtype)
     if scale is not None:
         scale = fitted(scale, (rows, 1) if scale.shape == (rows, 1) else (rows, 3))
-    over_rows(_scale_shift, rows, count // 2, points, scale, None if shift is None else fitted(shift, (rows, 3)), out)
+    if shift is not None:
+        shift = fitted(shift, (rows, 3))
+    over_rows(_scale_shift, rows, count // 2, points, scale, shift, checking.get(), out)
     return out
 
 
@@ -67,7 +74,9 @@ def _linear(first: int, last: int, vectors: Array, matrix: Array, normals: bool,
     for row in range(first, last):
         source, target, rows = flat_row(vectors, row), flat_row(out, row), matrix[row]
         if normals:
-            size = max(np.abs(rows).max(), SMALLEST_SQUARE)
+            size = SMALLEST_SQUARE
+            for entry in rows.flat:
+                size = max(size, abs(entry))
             top, middle, bottom = (
                 _divided(out, rows[0], size),
                 _divided(out, rows[1], size),
@@ -107,5 +116,39 @@ def _rotation(degrees: Array, out: Array) -> None:
 def rotation(degrees: Array) -> Array:
     shape = (*degrees.shape[:-1], 3)
     out = np.empty((*shape, 3))
-    _rotation(fitted(degrees, shape).ravel(), out.ravel())
+    launch(_rotation, fitted(degrees, shape).ravel(), out.ravel())
+    return out
+
+
+@kernel()
+def _scale_then_turn(log_scale: Array, radians: Array, axis: int, out: Array) -> None:
+    i, j = (axis + 1) % 3, (axis + 2) % 3
+    for row in range(len(out)):
+        sin, cos = sincos(radians[row] / np.pi)
+        for column, entries in ((axis, (1.0, 0.0, 0.0)), (i, (0.0, cos, sin)), (j, (0.0, -sin, cos))):
+            scale = np.exp(log_scale[row, column])
+            out[row, axis, column], out[row, i, column], out[row, j, column] = plus((0.0, 0.0, 0.0), scale, entries)
+
+
+def scale_then_turn(log_scale: Array, radians: Array, axis: int) -> Array:
+    out = np.empty((rows := len(log_scale), 3, 3))
+    launch(_scale_then_turn, fitted(log_scale, (rows, 3)), fitted(radians, (rows,)), axis % 3, out)
+    return out
+
+
+@kernel()
+def _dense(inputs: Array, weight: Array, bias: Array, rectify: bool, out: Array) -> None:
+    for row in range(len(out)):
+        for column in range(len(bias)):
+            total = 0.0
+            for i in range(len(weight)):
+                total += inputs[row, i] * weight[i, column]
+            total += bias[column]
+            out[row, column] = 0.0 if rectify and total < 0 else total
+
+
+def dense(inputs: Array, weight: Array, bias: Array, rectify: bool) -> Array:
+    (width, columns), rows = weight.shape, len(inputs)
+    out = np.empty((rows, columns))
+    launch(_dense, fitted(inputs, (rows, width)), weight, fitted(bias, (columns,), bias.dtype), rectify, out)
     return out

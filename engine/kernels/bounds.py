@@ -1,23 +1,34 @@
-"""The kernel that tests a call's coordinates for NaN, infinity and overflow in one pass."""
+"""A quick test of a call's coordinates for NaN, infinity and overflow: the sum of their squares shows all three."""
+
+from contextvars import ContextVar
+from typing import Any
 
 from ..checks import MAX_COORDINATE
 from .lanes import like
 from .runtime import Array, flat_row, kernel, over_rows
 
+checking = ContextVar("checking", default=False)
+"""Whether `scale_shift` is to test its points as it reads them. A pass of their own would add half to its time."""
 
-@kernel()
+
+@kernel(inline=True)
+def vouch(squares: Any) -> None:
+    """Raises OverflowError unless coordinates with this sum of squares are certainly in range."""
+    if not squares < MAX_COORDINATE**2 / 2:
+        raise OverflowError
+
+
+@kernel("reassoc", "contract")
 def _check(first: int, last: int, vectors: Array) -> None:
-    limit = like(vectors, MAX_COORDINATE)
     for row in range(first, last):
-        values, good = flat_row(vectors, row), True
+        values, squares = flat_row(vectors, row), like(vectors, 0)
         for i in range(len(values)):
-            good &= abs(values[i]) <= limit
-        if not good:
-            raise OverflowError
+            squares += values[i] * values[i]
+        vouch(squares)
 
 
-def in_range(vectors: Array) -> bool:
-    """Whether contiguous `vectors`, [B, N, 3], would pass `check_values`."""
+def surely_in_range(vectors: Array) -> bool:
+    """Whether contiguous `vectors`, [B, N, 3], can be spared `check_values`."""
     rows, count, _ = vectors.shape
     try:
         over_rows(_check, rows, count // 4, vectors)

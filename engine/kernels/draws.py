@@ -17,7 +17,7 @@ from ..constants import (
     WORD,
 )
 from .lanes import larger, like, log, sincos, smaller
-from .runtime import Array, fitted, kernel, over_rows
+from .runtime import Array, fitted, kernel, launch, over_rows
 from .selection import list_marked, mark_lowest_of
 from .vectors import store
 
@@ -91,7 +91,7 @@ def _split(seeds: Array, out: Array) -> None:
 
 def split(seeds: Array, count: int) -> Array:
     out = np.empty((count, len(seeds)), np.int64)
-    _split(seeds, out)
+    launch(_split, seeds, out)
     return out
 
 
@@ -110,7 +110,7 @@ def _integers(seeds: Array, limit: int, stream: int, out: Array) -> None:
 
 def integers(seeds: Array, count: int, limit: int, stream: int) -> Array:
     out = np.empty((len(seeds), count), np.int64)
-    _integers(seeds, limit, stream, out)
+    launch(_integers, seeds, limit, stream, out)
     return out
 
 
@@ -128,7 +128,7 @@ def _between(seeds: Array, bounds: Array, stream: int, out: Array) -> None:
 
 def between(seeds: Array, bounds: Array, stream: int) -> Array:
     out = np.empty(seeds.shape + bounds.shape[1:])
-    _between(seeds, np.ascontiguousarray(bounds, np.float64), stream, out)
+    launch(_between, seeds, np.ascontiguousarray(bounds, np.float64), stream, out)
     return out
 
 
@@ -142,7 +142,7 @@ def _uniform(seeds: Array, stream: int, out: Array) -> None:
 
 def uniform(seeds: Array, count: int, stream: int) -> Array:
     out = np.empty((len(seeds), count))
-    _uniform(seeds, stream, out)
+    launch(_uniform, seeds, stream, out)
     return out
 
 
@@ -162,7 +162,7 @@ def _choice(seeds: Array, table: Array, stream: int, out: Array) -> None:
 
 def choice(seeds: Array, table: Array, count: int, stream: int) -> Array:
     out = np.empty((len(seeds), count, table.shape[1] - 1), table.dtype)
-    _choice(seeds, table, stream, out)
+    launch(_choice, seeds, table, stream, out)
     return out
 
 
@@ -209,7 +209,7 @@ def _normal_between(seeds: Array, bounds: Array, std: float, stream: int, out: A
 def normal_between(seeds: Array, bounds: Array, std: float, stream: int) -> Array:
     count = bounds.shape[1]
     out = np.empty((len(seeds), count + count % 2))
-    _normal_between(seeds, fitted(bounds, (2, count)), std, stream, out)
+    launch(_normal_between, seeds, fitted(bounds, (2, count)), std, stream, out)
     return out[:, :count]
 
 
@@ -227,7 +227,7 @@ def _directions(seeds: Array, stream: int, out: Array) -> None:
 
 def directions(seeds: Array, count: int, stream: int) -> Array:
     out = np.empty((len(seeds), count, 3))
-    _directions(seeds, stream, out)
+    launch(_directions, seeds, stream, out)
     return out
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .grid import FAR, approach, cell_at, snap
+from .lanes import copy_run
 from .rows import as_words
 from .runtime import Array, checked_row, fitted, flat, kernel, over_rows
 from .selection import list_marked, mark_lowest_of
@@ -79,10 +80,11 @@ def marked_rows(marks: Array, places: Array) -> Array:
 
 
 @kernel()
-def _splice(first: int, last: int, donor: Array, index: Array, marks: Array, out: Array) -> None:
+def _splice(first: int, last: int, field: Array, donor: Array, index: Array, marks: Array, out: Array) -> None:
     size, width = donor.shape[1:]
     found = np.empty(size, np.int64)
     for row in range(first, last):
+        copy_run(field[row], 0, size * width, out[row], 0)
         for place in range(list_marked(marks[row], found)):
             at = np.uint64(found[place])
             source = np.uint64(checked_row(index[row, at], size))
@@ -91,10 +93,11 @@ def _splice(first: int, last: int, donor: Array, index: Array, marks: Array, out
 
 
 def splice(field: Array, donor: Array, index: Array, marks: Array) -> Array:
-    out, shape = field.copy(), field.shape[:2]
+    out, shape = np.empty(field.shape, field.dtype), field.shape[:2]
     if out.size:
-        arguments = as_words(fitted(donor, out.shape, out.dtype)), fitted(index, shape, np.int64)
-        over_rows(_splice, len(out), out[0].size, *arguments, fitted(marks, shape, np.bool_), as_words(out))
+        sources = [as_words(fitted(source, out.shape, out.dtype)) for source in (field, donor)]
+        choices = fitted(index, shape, np.int64), fitted(marks, shape, np.bool_)
+        over_rows(_splice, len(out), out[0].size, *sources, *choices, as_words(out))
     return out
 
 

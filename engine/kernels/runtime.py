@@ -1,6 +1,8 @@
 """How kernels are compiled, given their arguments, and spread over threads."""
 
+import operator
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar, cast
@@ -18,6 +20,9 @@ _R = TypeVar("_R")
 
 _NANOSECONDS_TO_WAKE = 12_000
 _NANOSECONDS_PER_THREAD = 30_000  # less work than this does not pay for another thread
+
+launches: ContextVar[list[partial[Any]] | None] = ContextVar("launches", default=None)
+"""Where a `Tape` that is recording collects the loops."""
 
 
 def kernel(*liberties: str, inline: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
@@ -40,11 +45,11 @@ def kernel(*liberties: str, inline: bool = False) -> Callable[[Callable[_P, _R]]
 
 def fitted(array: Array, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
     """`array` broadcast to `shape`, contiguous and of `dtype`. Kernels check no bounds, so this must."""
-    if array.shape == shape:
-        return np.ascontiguousarray(array, dtype)
+    if array.shape == shape and array.dtype == dtype and array.flags.c_contiguous:
+        return array
     out = np.empty(shape, dtype)
     try:
-        out[...] = array
+        launch(operator.setitem, out, ..., array)
     except ValueError:
         raise ValueError(f"parameters of shape {list(array.shape)} do not fit {list(shape)}") from None
     return out
@@ -74,13 +79,27 @@ def checked_row(index: int, count: int) -> int:
     return index
 
 
+def launch(loop: Callable[..., None], *args: Any) -> None:
+    """Calls `loop(*args)`. A `Tape` can repeat it, so a kernel must leave all writing of its results to its loops."""
+    if (steps := launches.get()) is not None:
+        steps.append(partial(loop, *args))
+    loop(*args)
+
+
 def over_rows(loop: Callable[..., None], rows: int, row_nanoseconds: int, *args: Any) -> None:
     """Calls `loop(first, last, *args)` over `rows` clouds, on up to `torch.get_num_threads()` threads.
 
     A cloud is never divided, so its result cannot depend on the number of threads.
     """
-    worthwhile = rows * row_nanoseconds // _NANOSECONDS_PER_THREAD
-    if worthwhile < 2 or (threads := min(worthwhile, rows, torch.get_num_threads())) < 2:
+    if rows < 2 or rows * row_nanoseconds < 2 * _NANOSECONDS_PER_THREAD:
+        launch(loop, 0, rows, *args)
+    else:
+        launch(_on_threads, loop, rows, row_nanoseconds, *args)
+
+
+def _on_threads(loop: Callable[..., None], rows: int, row_nanoseconds: int, *args: Any) -> None:
+    threads = min(rows * row_nanoseconds // _NANOSECONDS_PER_THREAD, rows, torch.get_num_threads())
+    if threads < 2:
         loop(0, rows, *args)
         return
     # This thread takes a little more, so the others are done in spite of waking late, and it need not sleep.

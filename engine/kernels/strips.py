@@ -6,7 +6,7 @@ and z, and does not leave it to LLVM to prove that a loop's arrays do not overla
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -99,3 +99,14 @@ def store_strip(_: Any, cloud: Any, start: Any, strip: Any) -> Any:
             builder.store(vector, address, align=1)
 
     return (types.void(cloud, types.intp, strip), emit) if cloud.layout == "C" else None
+
+
+@intrinsic
+def strip_sum(_: Any, strip: Any) -> Any:
+    """The sum of all numbers in a strip."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        vector = reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0]))
+        return reduce(builder.fadd, [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(_LANES)])
+
+    return strip.dtype(strip), emit

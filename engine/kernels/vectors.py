@@ -4,7 +4,7 @@ from typing import Any
 
 from .lanes import larger, like, scratch, smaller
 from .runtime import Array, kernel
-from .strips import STRIP, repeated, store_strip, strip_at
+from .strips import STRIP, repeated, store_strip, strip_at, strip_sum
 
 
 @kernel(inline=True)
@@ -41,16 +41,25 @@ def plus(vector: Any, weight: Any, other: Any) -> Any:
     return vector[0] + weight * other[0], vector[1] + weight * other[1], vector[2] + weight * other[2]
 
 
-@kernel()
-def place(cloud: Array, origin: Any, scale: Any, shift: Any, out: Array) -> None:
-    """Writes `(cloud - origin) * scale + shift` to `out`, which may be `cloud`. It rounds as torch does."""
+@kernel(inline=True)
+def place(cloud: Array, origin: Any, scale: Any, shift: Any, out: Array) -> Any:
+    """Writes `(cloud - origin) * scale + shift` to `out`, which may be `cloud`. It rounds as torch does.
+
+    Returns the sum of the squares of `cloud - origin`, which costs nothing if it is not used.
+    """
     whole = len(cloud) // STRIP * STRIP
     origins, scales, shifts = repeated(origin), repeated(scale), repeated(shift)
+    squares = origins - origins
     for start in range(0, whole, STRIP):
-        store_strip(out, start, (strip_at(cloud, start, origin[0]) - origins) * scales + shifts)
+        offsets = strip_at(cloud, start, origin[0]) - origins
+        squares = squares + offsets * offsets
+        store_strip(out, start, offsets * scales + shifts)
+    total = strip_sum(squares)
     for i in range(whole // 3, len(cloud) // 3):
         x, y, z = offset_at(cloud, i, origin)
+        total += x * x + y * y + z * z
         store(out, i, (x * scale[0] + shift[0], y * scale[1] + shift[1], z * scale[2] + shift[2]))
+    return total
 
 
 @kernel()

@@ -18,11 +18,12 @@ from ..primitives import (
     beside,
     choice,
     choice_table,
+    dense,
     exponential,
     joined,
     normal,
-    rotation,
     scale_shift,
+    scale_then_turn,
     typed_like,
     uniform,
 )
@@ -58,7 +59,6 @@ class Augmentor(Operator):
     units: Tensor
     switches: Tensor
     standard: Tensor
-    axes: Tensor
 
     def __init__(
         self,
@@ -72,6 +72,7 @@ class Augmentor(Operator):
         super().__init__(p=p)
         self.learned_up = learned_up
         self.jitters = "J" in operations
+        self.drops = drop > 0
         cases = [{letter for bit, letter in enumerate("STRJ") if case >> bit & 1} for case in range(16)]
         weights = [(1 - drop) ** len(case) * drop ** (4 - len(case)) for case in cases]
         rows = [[letter in case and letter in operations for letter in _LETTERS] for case in cases]
@@ -80,7 +81,6 @@ class Augmentor(Operator):
             "units", [unit * (letter in operations) for unit, letter in zip(_UNITS, _LETTERS, strict=True)]
         )
         self.register_constant("standard", [1, 1e30])
-        self.register_constant("axes", torch.eye(3))
         self._initialize(spread)
 
     def with_drop(self, drop: float) -> Self:
@@ -113,11 +113,14 @@ class Augmentor(Operator):
         return torch.cat([theta[:, :2], theta[:, 2:5].exp() - 1, theta[:, 5:]], 1).square().sum(1).mean()
 
     def sample(self, cloud: Cloud, seeds: Tensor) -> AugmentorParams:
-        on = choice(seeds, self.switches, 1, 1)
-        jitter = on[:, :, :3] * 0.0
+        theta = self.theta(seeds)
+        jitter = theta[:, None, :3] * 0.0
         if self.jitters:
-            jitter = uniform(seeds, 3 * cloud.points.shape[1], 2).reshape(cloud.points.shape) * (0.002 * on[:, :, :1])
-        return AugmentorParams(self.theta(seeds) * on[:, 0], jitter)
+            jitter = uniform(seeds, 3 * cloud.points.shape[1], 2).reshape(cloud.points.shape) * 0.002
+        if not self.drops:
+            return AugmentorParams(theta, jitter)
+        on = choice(seeds, self.switches, 1, 1)
+        return AugmentorParams(theta * on[:, 0], jitter * on[:, :, :1])
 
     def transform(self, cloud: Cloud, params: AugmentorParams) -> Cloud:
         theta = params.theta
@@ -127,8 +130,7 @@ class Augmentor(Operator):
         up = "xyz".index(self.up)
         turn = (up - "xyz".index(self.learned_up)) % 3
         log_scale, shift = _rolled(theta[:, 2:5], turn), _rolled(theta[:, 5:], turn)
-        degrees = theta[:, 1:2] * (180 / math.pi) * beside(theta, self.axes)[up]
-        cloud = mapped(cloud, rotation(degrees) * exponential(log_scale)[:, None])
+        cloud = mapped(cloud, scale_then_turn(log_scale, theta[:, 1], up))
         return moved(cloud, scale_shift(cloud.points, None, shift), cloud.normals)
 
 
@@ -178,5 +180,4 @@ class NeuralAugmentor(Augmentor, arrays=True):
 
     def shaped(self, seeds: Tensor) -> Tensor:
         noise = normal(seeds, 9, self.standard, 0, True)
-        hidden = noise @ typed_like(noise, self.hidden) + typed_like(noise, self.hidden_bias)
-        return (hidden * (hidden > 0)) @ typed_like(noise, self.output) + typed_like(noise, self.output_bias)
+        return dense(dense(noise, self.hidden, self.hidden_bias, True), self.output, self.output_bias, False)

@@ -39,7 +39,7 @@ class _Scaling(Blendable):
         return moved(cloud, scale_shift(cloud.points, params.factors, None), normals)
 
 
-class Scale(_Scaling, arrays=True):
+class Scale(_Scaling, arrays=True, checks_points=True):
     """`p' = s * p`, with `s` uniform from `low` to `high`.
 
     Args:
@@ -67,7 +67,7 @@ class TranslateParams(NamedTuple):
     shift: Tensor  # [B, 3]
 
 
-class Translate(Blendable, arrays=True):
+class Translate(Blendable, arrays=True, checks_points=True):
     """`p' = p + t`, with `t` uniform on each axis.
 
     Args:
@@ -107,7 +107,7 @@ class Shear(Blendable, arrays=True):
         return mapped(cloud, params.matrix)
 
 
-class Flip(_Scaling, arrays=True):
+class Flip(_Scaling, arrays=True, checks_points=True):
     """Mirrors each of `axes` through the origin, independently, with probability `axis_p`.
 
     Args:

@@ -4,7 +4,7 @@ Each is defined by tensor code, which scripts, exports and differentiates. Where
 `dispatch.primitive` runs a fused kernel in its place. Per-cloud parameters are float64; points keep their type.
 """
 
-from .affine import linear, linear_normals, rotation, scale_shift
+from .affine import dense, linear, linear_normals, rotation, scale_shift, scale_then_turn
 from .blend import blend
 from .draws import (
     between,
@@ -40,6 +40,7 @@ __all__ = [
     "carve",
     "choice",
     "choice_table",
+    "dense",
     "directions",
     "distances",
     "either",
@@ -65,6 +66,7 @@ __all__ = [
     "permutation",
     "rotation",
     "scale_shift",
+    "scale_then_turn",
     "soft_targets",
     "splice",
     "split",

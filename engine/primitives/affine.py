@@ -73,3 +73,20 @@ def rotation(degrees: Tensor) -> Tensor:
     top = [cz * cy, cz * sysx - sz * cx, cz * sycx + sz * sx]
     middle = [sz * cy, sz * sysx + cz * cx, sz * sycx - cz * sx]
     return torch.cat(top + middle + [-sy, cy * sx, cy * cx], -1).unflatten(-1, [3, 3])
+
+
+@primitive(kernels.scale_then_turn)
+def scale_then_turn(log_scale: Tensor, radians: Tensor, axis: int) -> Tensor:
+    """float64 [B, 3, 3]: a scaling by `exp(log_scale)`, [B, 3], and then a turn by `radians`, [B], about one axis."""
+    sin, cos = radians.double().sin(), radians.double().cos()
+    zero = torch.zeros_like(sin)
+    about_x = [zero + 1, zero, zero, zero, cos, -sin, zero, sin, cos]
+    entries = [about_x[(entry // 3 - axis) % 3 * 3 + (entry - axis) % 3] for entry in range(9)]
+    return torch.stack(entries, 1).unflatten(1, [3, 3]) * log_scale.double().exp().unsqueeze(1)
+
+
+@primitive(kernels.dense)
+def dense(inputs: Tensor, weight: Tensor, bias: Tensor, rectify: bool) -> Tensor:
+    """float64 [B, K]: `inputs @ weight + bias`, a small network's layer. `rectify` makes negative values 0."""
+    out = inputs.double() @ weight.double() + bias.double()
+    return out * (out > 0) if rectify else out

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .. import triton_kernels
+from ..kernels.tape import Watched
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -90,7 +91,7 @@ def is_for_onnx() -> bool:
 
 def _are_plain(values: Iterable[Any], differentiable: bool, on_cpu: bool) -> bool:
     for value in values:
-        if isinstance(value, Tensor):
+        if value is not None and type(value) is not np.ndarray and isinstance(value, Tensor):  # the last is slow
             if type(value) not in _PLAIN or (on_cpu and not value.is_cpu) or value.dtype in _UNCOMPILED:
                 return False
             if value.requires_grad and differentiable and torch.is_grad_enabled():
@@ -170,6 +171,8 @@ def primitive(
                     if type(arg) in _PLAIN:
                         return kernel(*[_view(arg) if type(arg) in _PLAIN else arg for arg in args])
                 return kernel(*args)
+            if type(args[0]) is Watched:
+                return args[0].tape.add_kernel(kernel, [_view(arg) if type(arg) in _PLAIN else arg for arg in args])
             if operation is not None and torch.compiler.is_dynamo_compiling() and not is_exporting():
                 return operation(*args)
             return on_tensors(*args)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..kernels.runtime import fitted
 from .dispatch import primitive
 from .placement import placed
 
@@ -16,7 +17,7 @@ def beside(model: Tensor, constant: Tensor) -> Tensor:
     return placed(constant, model.device)
 
 
-@primitive(lambda model, values: values.astype(model.dtype, copy=False))
+@primitive(lambda model, values: fitted(values, values.shape, model.dtype))
 def typed_like(model: Tensor, values: Tensor) -> Tensor:
     """`values`, which may be an operator's learned parameter, in the type of `model`."""
     return values.to(model.dtype)

@@ -126,3 +126,15 @@ def test_bad_input_names_its_cause(data, error, message):
 def test_bad_seeds_are_refused(seed):
     with pytest.raises((TypeError, ValueError), match="seed must"):
         PIPELINE(POINTS, seed=seed)
+
+
+@pytest.mark.parametrize("operator", [pm.Scale(), pm.Translate(p=0), pm.Flip(), pm.Shear()], ids=repr)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_bad_value_is_found_wherever_it_lies_and_the_largest_good_ones_pass(operator, dtype, two_threads):
+    points = np.ones((3, 60_003, 3), dtype)
+    for place, value in [((0, 0, 0), np.nan), ((1, 30_001, 1), -np.inf), ((2, 60_002, 2), 1.1e18)]:
+        bad = points.copy()
+        bad[place] = value
+        with pytest.raises(ValueError, match=f"of point {place[1]} of cloud {place[0]} is"):
+            operator(bad)
+    np.testing.assert_array_equal(np.isfinite(operator(points * dtype(9.9e17))), True)

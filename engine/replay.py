@@ -1,0 +1,150 @@
+"""Replaying small calls, in which Python would otherwise take longer than the kernels.
+
+No operator branches on a value, so the steps of a call depend only on the shapes and types of its fields. A call that
+keeps coming back is recorded once, and from then on copies its fields in, runs the tape, and copies the results out.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .calling import SEED_LIMIT, as_array, call, seeds_for
+from .cloud import Cloud
+from .kernels.tape import Tape, UnrecordableError
+from .primitives.dispatch import can_fuse
+
+if TYPE_CHECKING:
+    from .operator import Operator
+
+CALLS_BEFORE_RECORDING = 16
+"""A recording costs about as much as so many replays save."""
+
+_CALLS_BEFORE_RETRYING = 1000
+_LARGEST_FIELD = 2**16  # bytes. Beyond this the copies cost what the tape saves
+_LARGEST_TAPE = 2**20
+_MOST_KINDS = 64
+
+
+class _Snapshot:
+    """What an operator was when it was recorded. Values written into its tensors reach the tape by themselves."""
+
+    def __init__(self, operator: nn.Module) -> None:
+        modules = list(operator.modules())
+        self._live = [vars(module) for module in modules] + [module._modules for module in modules if module._modules]
+        self._copies = [dict(attributes) for attributes in self._live]
+        self._tensors = [
+            (home, name, tensor, tensor.data_ptr(), tensor.requires_grad)
+            for module in modules
+            for home in (module._buffers, module._parameters)
+            for name, tensor in home.items()
+            if tensor is not None
+        ]
+
+    def is_current(self) -> bool:
+        for home, name, tensor, address, learns in self._tensors:
+            if home[name] is not tensor or tensor.data_ptr() != address or tensor.requires_grad != learns:
+                return False
+        return self._live == self._copies
+
+
+class _Recording:
+    """One kind of call on one operator, with the arrays that it reads and writes."""
+
+    def __init__(self, operator: "Operator", data: Any) -> None:
+        self._operator = operator  # which also reserves its id
+        self._snapshot, tape = _Snapshot(operator), Tape()
+        self._bare = bare = type(data) is np.ndarray
+        self._inputs: Any = tape.input(data) if bare else Cloud(*map(tape.input, data))
+        points = data if bare else data[0]
+        self._seeds = tape.input(np.zeros(len(points) if points.ndim == 3 else 1, np.int64))
+        with torch.inference_mode(False):
+            self._seed_tensor = torch.from_numpy(self._seeds)
+
+        def forward(cloud: Any, _: Any) -> Cloud:
+            if not bare and self._inputs.index is None:
+                tape.adopt(cloud.index)  # the row numbers, which never change
+            result = operator.forward(Cloud(*map(tape.watched, cloud)), tape.watched(self._seeds))
+            return Cloud(*map(tape.plain, result))
+
+        with tape.recording():
+            self._outputs = call(forward, self._inputs, self._seeds, False, True, operator.checks_points)
+        outputs = [array for array in ([self._outputs] if bare else self._outputs) if array is not None]
+        if tape.nbytes > _LARGEST_TAPE or not all(map(tape.holds, outputs)):
+            raise UnrecordableError
+        self._steps = tape.steps
+
+    def run(self, data: Any, seed: Any) -> Any:
+        if not self._snapshot.is_current():
+            raise UnrecordableError
+        if self._bare:
+            self._inputs[...] = data
+        else:
+            for position, array in enumerate(self._inputs):
+                if array is not None:
+                    array[...] = data[position]
+        if seed is None:
+            self._seed_tensor.random_(SEED_LIMIT)  # as `seeds_for` draws them, in a third of the time
+        else:
+            self._seeds[...] = seeds_for(seed, self._seeds)
+        try:
+            for step in self._steps:
+                step()
+        except OverflowError:  # values that need the exact check
+            return call(self._operator.forward, data, self._seeds, False, True)
+        return self._outputs.copy() if self._bare else _each(np.ndarray.copy, self._outputs)
+
+
+_kinds: dict[Any, _Recording | int] = {}
+"""For each kind of call: its recording, or how often it has come."""
+
+
+def replayed(operator: "Operator", data: Any, seed: Any) -> Any:
+    """`operator(data, seed)` from a recording, or None if the call has to be made in full."""
+    fields = data if type(data) is Cloud else (data,)
+    container = type(fields[0])
+    if not (container is np.ndarray or container is Tensor) or not can_fuse(fields if container is Tensor else ()):
+        return None
+    differentiable = container is Tensor and torch.is_grad_enabled()
+    kind: tuple[Any, ...] = id(operator), differentiable
+    for field in fields:
+        if field is None:
+            kind += (None,)
+        elif type(field) is container and field.nbytes <= _LARGEST_FIELD:
+            kind += field.shape, field.dtype
+        else:
+            return None
+
+    known, result = _kinds.pop(kind, 0), None  # while a recording is out, no other thread can run on its arrays
+    if type(known) is int and known < CALLS_BEFORE_RECORDING:
+        known += 1
+    else:
+        arrays = _each(as_array, data) if container is Tensor else data
+        try:
+            if type(known) is int:
+                known = _recorded(operator, arrays, differentiable)
+            if type(known) is _Recording:
+                result = known.run(arrays, seed)
+        except Exception:  # bad input, or an operator that has changed: the full call deals with either
+            known = 0
+    if len(_kinds) >= _MOST_KINDS:
+        _kinds.clear()
+    if result is not None or kind not in _kinds:
+        _kinds[kind] = known
+    return _each(torch.from_numpy, result) if container is Tensor and result is not None else result
+
+
+def _recorded(operator: "Operator", data: Any, differentiable: bool) -> _Recording | int:
+    # Another author's operator might read state that a snapshot does not see.
+    ours = all(type(inner).__module__.startswith(("pointmorph.", "torch.")) for inner in operator.modules())
+    try:
+        return _Recording(operator, data) if ours and operator.takes_arrays(differentiable) else -_CALLS_BEFORE_RETRYING
+    except UnrecordableError:
+        return -_CALLS_BEFORE_RETRYING
+
+
+def _each(function: Any, data: Any) -> Any:
+    if not isinstance(data, Cloud):
+        return function(data)
+    return Cloud._make([None if field is None else function(field) for field in data])
