@@ -170,15 +170,15 @@ class Lines:
         return len(self.line(0).split()) if len(self) else 0
 
 
-def decimal_columns(data: bytes, width: int, separator: str) -> list[Array] | None:
-    """The float64 columns of a table, or None unless every cell of it is a number."""
-    names = [str(number) for number in range(width)]
+def number_columns(data: bytes, whole: Sequence[bool], separator: str) -> list[Array] | None:
+    """The columns of a table, as int64 where `whole` and else as float64; or None unless every cell is such."""
+    types = {str(number): pa.int64() if is_whole else pa.float64() for number, is_whole in enumerate(whole)}
     try:
         table = csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(column_names=names, use_threads=False),
+            csv.ReadOptions(column_names=list(types), use_threads=False),
             csv.ParseOptions(delimiter=separator, quote_char=False),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()), null_values=[]),
+            csv.ConvertOptions(column_types=types, null_values=[]),
         )
     except pa.ArrowInvalid:
         return None

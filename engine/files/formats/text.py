@@ -8,19 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns import AXES, COLOURS, NORMALS, exactly, from_columns, single_columns, to_columns, unnamed, usual_names
-from ..lines import Lines, as_array, decimal_columns, write_table
+from ..lines import Lines, as_array, number_columns, write_table
 from ..records import remaining, write_header
 from ..request import Request
 from ..scan import Array, Scan
 from ..transform import is_measurement
-from .text_dialect import Dialect, find_table
+from .text_dialect import Dialect, find_table, is_whole, plain_start
 
 _SAMPLED_ROWS = 4096
 _FORMULA = r"[=+\-@]"  # a spreadsheet would run text that begins so, unless an apostrophe comes first
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL")
-_DECIMAL = rb"-?\d+\.\d+(?:[eE][-+]?\d+)?"
-_PLAIN_ROW = re.compile(rb"%s([ ,])%s(?:\1%s)+\r?\n" % (_DECIMAL, _DECIMAL, _DECIMAL))
-_PLAIN_LINE_BYTES = 4096
 _EXACT_DIGITS = 15  # of a whole number in float64
 _PTS_COLUMNS = {1: ("intensity",), 3: COLOURS, 4: ("intensity", *COLOURS)}
 
@@ -48,20 +45,36 @@ def read(file: BinaryIO, request: Request) -> Scan:
 
 
 def _read_plain(file: BinaryIO, request: Request) -> Scan | None:
-    """A table of decimals and nothing else, or None. Data sets hold thousands of small ones, and looking for a
-    dialect would take longer than reading them."""
-    first = file.readline(_PLAIN_LINE_BYTES)
-    if not (found := _PLAIN_ROW.fullmatch(first)):
-        return None
-    file.seek(0)
+    """A table of numbers with at most a header above it, or None.
+
+    Data sets hold thousands of small ones, and the search for a dialect would take longer than reading them.
+    """
     request.check_text(remaining(file))
-    separator = found[1].decode()
-    columns = decimal_columns(file.read(), first.count(found[1]) + 1, separator)
-    if columns is None:
+    if not (start := plain_start(file)):
         return None
-    names = _guess_names([column[:_SAMPLED_ROWS] for column in columns], request.suffix) if columns[3:] else AXES
-    dialect = Dialect(separator.strip() or None, ".", (), counted=False, named=False)
-    return from_columns("text", zip(names, columns, strict=True), (dialect, request.suffix))
+    dialect, header, first_row = start
+    usual = usual_names(header) if header else [*AXES, *[""] * (len(first_row) - 3)]
+    whole = [name not in AXES + NORMALS and is_whole(cell) for name, cell in zip(usual, first_row, strict=True)]
+    data, separator = file.read(), dialect.separator or " "
+    if (usual[3:] and _may_hold_ids(data, separator)) or (columns := number_columns(data, whole, separator)) is None:
+        return None
+    if not header and columns[3:]:
+        usual = _guess_names([column[:_SAMPLED_ROWS] for column in columns], request.suffix)
+    columns = [_narrowed(name, column) for name, column in zip(usual, columns, strict=True)]
+    return from_columns("text", zip(header or usual, columns, strict=True), (dialect, request.suffix), lower=True)
+
+
+def _may_hold_ids(data: bytes, separator: str) -> bool:
+    """Whether any cell begins like `007` or `0x1F`. A regular expression would take longer than the parsing."""
+    codes = np.frombuffer(b"\n" + data, np.uint8)
+    before_zeros = codes[:-2][(codes[1:-1] == ord("0")) & (codes[2:] >= ord("0"))]
+    return bool(((before_zeros == ord(separator)) | (before_zeros == ord("\n"))).any())
+
+
+def _narrowed(name: str, values: Array) -> Array:
+    """Whole colours are bytes, if they fit."""
+    is_channel = name in (*COLOURS, "alpha") and values.dtype.kind == "i"
+    return channel if is_channel and (channel := exactly(values, np.uint8)) is not None else values
 
 
 def _is_empty(cell: Lines) -> bool:
@@ -90,8 +103,7 @@ def _column(cell: Lines, dialect: Dialect, name: str = "") -> Array:
         numbers = spelling()
         for kind in kinds:
             if (values := numbers.parsed(kind)) is not None:
-                is_channel = name in (*COLOURS, "alpha") and values.dtype.kind == "i"
-                return channel if is_channel and (channel := exactly(values, np.uint8)) is not None else values
+                return _narrowed(name, values)
     if is_vector:
         return numbers.values()  # raises, naming the line
     return _text(cell)

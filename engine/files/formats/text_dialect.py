@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,6 +22,10 @@ _SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", 
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?(?<!,)|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+−]?[\d.]*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_PLAIN_NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+_PLAIN_ROW = re.compile(rf"{_PLAIN_NUMBER}([ ,\t]){_PLAIN_NUMBER}(?:\1{_PLAIN_NUMBER})+\r?\n".encode())
+_PLAIN_HEADER = re.compile(rb"[A-Za-z]\w*([ ,\t])(?:[A-Za-z]\w*\1)+[A-Za-z]\w*\r?\n")
+_PLAIN_LINE_BYTES = 4096
 
 
 class Dialect(NamedTuple):
@@ -30,6 +34,30 @@ class Dialect(NamedTuple):
     notes: tuple[str, ...]  # titles and comments above the table
     counted: bool  # whether a line gives the number of points
     named: bool  # whether there is a header
+
+
+def is_whole(number: str) -> bool:
+    return number.lstrip("-").isdigit()
+
+
+def plain_start(file: BinaryIO) -> tuple[Dialect, list[str], list[str]] | None:
+    """The dialect, the header's names and the first row's cells, if a file begins in a way that leaves no doubt.
+
+    The file is then at its first row.
+    """
+    line = file.readline(_PLAIN_LINE_BYTES)
+    if named := _PLAIN_HEADER.fullmatch(line):
+        line = file.readline(_PLAIN_LINE_BYTES)
+    if not (row := _PLAIN_ROW.fullmatch(line)):
+        return None
+    separator = row[1].decode()
+    header, cells = named[0].decode().strip().split(separator) if named else [], line.decode().strip().split(separator)
+    if header and not (len(header) == len(cells) and set(AXES) <= set(usual_names(header))):
+        return None
+    if not header and is_whole(cells[0]):  # which may count the rows, or come before a decimal comma
+        return None
+    file.seek(named.end() if named else 0)
+    return Dialect(separator.strip(" ") or None, ".", (), counted=False, named=bool(header)), header, cells
 
 
 def _split(line: str, separator: str | None) -> list[str]:
@@ -111,7 +139,7 @@ def find_table(lines: Lines, columns: Sequence[str]) -> tuple[Dialect, list[str]
         start = 0 if header_row is None else header_row + 1
         _check_comments(lines[start:].where(is_comment[start:]), separator, width)
 
-    notes, count = [], None
+    notes, count, named = [], None, bool(header)
     for row, line in enumerate(lines[:first].strings()):
         if re.fullmatch(r"\d{1,18}[,;\t ]*", line, re.ASCII):
             count = int(line.rstrip(",;\t "))
@@ -122,15 +150,11 @@ def find_table(lines: Lines, columns: Sequence[str]) -> tuple[Dialect, list[str]
         elif row == first - 1 and not (header or is_comment[row]) and _is_foreign_header(line, separator, width):
             if not names_known:
                 raise lines.error(row, f"the header has no x, y and z: {line[:200]}. Rename them, or pass --columns")
+            named = True
         else:
             notes.append(line)
     rows = rows if count is None else _counted_rows(rows, count)
-    return (
-        Dialect(separator, _decimal(rows, separator), tuple(notes), count is not None, bool(header)),
-        header,
-        rows,
-        width,
-    )
+    return Dialect(separator, _decimal(rows, separator), tuple(notes), count is not None, named), header, rows, width
 
 
 def _check_comments(comments: Lines, separator: str | None, width: int) -> None:

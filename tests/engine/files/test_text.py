@@ -1,14 +1,17 @@
 """Text files as people save them."""
 
 import csv
+import io
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pointmorph as pm
-from tests.scans import CUBE
+from pointmorph.engine.files.reading import decode
+from pointmorph.engine.files.request import Request
+from tests.scans import CUBE, assert_same_scan
 
 POINTS = [[431000.125, 5412000.5, -3], [431001, 5412000.75, 0.001]]
 CLEAN = "x,y,z,intensity\n431000.125,5412000.5,-3,7\n431001,5412000.75,1e-3,8\n"
@@ -62,6 +65,46 @@ def test_a_table_of_plain_decimals_reads_like_any_other(rest, tmp_path):
         scan = read_text(tmp_path / "in.txt", start + text)
         assert scan.points.tolist() == [[1.5, 2, -3.25], [4, 5, -6]] and scan.normals[1].tolist() == [0, 0, 1]
         assert scan.dropped == ("nan" in rest)
+
+
+@st.composite
+def plain_tables(draw):
+    """Text that begins like a plain table, but may not go on so."""
+    headers = ["", "x y z", "X Y Z Label", "id Z y x", "x y height r g b", "x y z nx ny nz", "a b c", "x y z X"]
+    header = draw(st.sampled_from(headers)).split()
+    width = len(header) or draw(st.sampled_from([3, 4, 6, 7]))
+    usual = [
+        st.sampled_from(draw(st.sampled_from([["0", "1", "2", "300"], ["0.0", "-1.5", "2e-3"]]))) for _ in range(width)
+    ]
+    rows = draw(st.lists(st.tuples(*usual).map(list), min_size=1, max_size=4))
+    whole = [place for place, cell in enumerate(rows[0]) if cell.isdigit()]
+    if whole and draw(st.booleans()):
+        odd = ["007", "0x1F", "-7", "+7", "1.5", "nan", "NA", "oak", "9" * 19, "9" * 21]
+        draw(st.sampled_from(rows))[draw(st.sampled_from(whole))] = draw(st.sampled_from(odd))
+    separator, ending = draw(st.sampled_from(" ,\t")), draw(st.sampled_from(["\n", "\r\n"]))
+    return "".join(separator.join(row) + ending for row in [header, *rows] if row)
+
+
+@settings(max_examples=300)
+@given(plain_tables(), st.sampled_from([".txt", ".pts"]))
+def test_the_short_way_through_a_plain_table_gives_what_the_general_one_does(text, suffix):
+    def read(text):
+        try:
+            return decode(io.BytesIO(text.encode()), Request(suffix))
+        except ValueError:
+            return None
+
+    short, general = read(text), read("\n" + text)
+    assert (short is None) == (general is None)
+    if short is not None:
+        assert_same_scan(short, general)
+        assert vars(short.header) == vars(general.header)
+
+
+def test_a_header_that_columns_replaces_is_written_with_the_new_names(tmp_path):
+    scan = read_text(tmp_path / "in.csv", "Nr,Hoch,Rechts,Hoehe\n9,1.5,2.5,3.5\n", columns="id,y,x,z")
+    pm.write(tmp_path / "out.csv", scan)
+    assert (tmp_path / "out.csv").read_text() == "id,y,x,z\n9,1.5,2.5,3.5\n"
 
 
 def test_a_file_is_written_back_in_its_own_dialect(tmp_path):
