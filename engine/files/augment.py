@@ -78,7 +78,7 @@ def augment_scan(transform: Transform, scan: Scan, row_seeds: Array, *, compact:
         name: values[None] for name, values in (given.fields | given.extras).items() if isinstance(values, np.ndarray)
     }
     moved = move_with_gaps(transform, given.points[None], normals, row_seeds, indexed=indexed, beside=beside)
-    faces = carried_faces(given, transform, row_seeds, moved)
+    faces = carried_faces(given, transform, row_seeds, moved, beside)
     normals = None if moved.normals is None else moved.normals[0]
     if moved.index is None and scan.grid and (valid := valid_rows(scan.points)) is not None:
         return replace(

@@ -83,9 +83,13 @@ def _are_upright(vectors: Array, points: Array) -> bool:
     return slopes.size >= _PROBES and bool(np.mean(slopes < 0.25) > 0.9)
 
 
+def numbered_columns(width: int) -> list[str]:
+    return [*AXES, *(f"column{number + 1}" for number in range(3, width))]
+
+
 def unnamed(rows: Array) -> list[str]:
     """Names for the columns of a table with no header, given some of its rows."""
-    names = [*AXES, *(f"column{number + 1}" for number in range(3, rows.shape[-1]))]
+    names = numbered_columns(rows.shape[-1])
     if (first := find_unit_columns(rows[..., 3:], rows[..., :3])) is not None:
         names[3 + first : 6 + first] = NORMALS
     return names

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checks import check_points_shape
-from .columns import AXES, NORMALS, unnamed, usual_names
+from .columns import AXES, NORMALS, numbered_columns, unnamed, usual_names
 from .stacks import Source
 
 POINT_NAMES = ("points", "point", "xyz", "pos", "coord", "coords", "data")
@@ -85,9 +85,10 @@ class Layout:
         return (self.points, names.index(NORMALS[0])) if NORMALS[0] in names else None
 
     def column_names(self) -> list[str]:
-        """What the first clouds suggest that the columns of the points' array are."""
-        if self.row_shape(self.points)[-1] == len(AXES):
-            return list(AXES)
+        """What the first clouds suggest that the columns of the points' array are. Named normals come first."""
+        width = self.row_shape(self.points)[-1]
+        if width == len(AXES) or self.named_normals() or self.split_normals():
+            return numbered_columns(width)
         return unnamed(self.read(self.points, 0, 16)[:, :4096])
 
 

@@ -79,9 +79,6 @@ class Lines:
         text = pc.replace_substring_regex(self.text.view(pa.large_binary()), pattern, replacement)
         return Lines(text.view(pa.large_string()), self.numbers).where(as_array(pc.binary_length(text)) > 0)
 
-    def uncommented(self) -> "Lines":
-        return self.replaced(r"\s*#.*", "") if self.holds("#") else self
-
     def take(self, count: int, what: str) -> tuple["Lines", "Lines"]:
         """The first `count` lines, which a header has promised, and the rest."""
         if count > len(self):

@@ -8,7 +8,7 @@ import numpy as np
 from .columns import NORMALS
 from .errors import loss
 from .scan import Array, Faces, Scan, unit
-from .transform import Moved, Transform
+from .transform import Beside, Moved, Transform
 
 
 def welded(mesh: Scan) -> Scan:
@@ -27,7 +27,7 @@ def check_links(links: Collection[str], moved: Moved) -> None:
         raise loss("the pipeline reorders or removes points, which would lose", list(links), "Use another one")
 
 
-def carried_faces(mesh: Scan, transform: Transform, seeds: Array, moved: Moved) -> Faces | None:
+def carried_faces(mesh: Scan, transform: Transform, seeds: Array, moved: Moved, beside: Beside) -> Faces | None:
     """The faces of `mesh` on the `moved` points, with their normals turned, and still facing outwards.
 
     Raises:
@@ -47,7 +47,7 @@ def carried_faces(mesh: Scan, transform: Transform, seeds: Array, moved: Moved) 
                 "the pipeline removes points, which would lose the mesh's", ["faces"], "Use another one", is_mesh=True
             )
     if transform.may_mirror or has_face_normals or "normals" in faces.corner_fields:
-        matrices = normal_matrices(mesh.points, transform, seeds)
+        matrices = normal_matrices(mesh.points, transform, seeds, beside)
 
     fields, corner_fields = dict(faces.fields), dict(faces.corner_fields)
     if matrices is not None and "normals" in corner_fields:
@@ -65,14 +65,15 @@ def mirrors(matrices: Array) -> bool:
     return bool(np.sign(np.einsum("nd,nd->n", matrices[:, 0], np.cross(matrices[:, 1], matrices[:, 2]))).sum() < 0)
 
 
-def normal_matrices(points: Array, transform: Transform, seeds: Array) -> Array:
+def normal_matrices(points: Array, transform: Transform, seeds: Array, beside: Beside = None) -> Array:
     """[K, 3, 3]: at each output point, what becomes of the three axes as normals, in their true proportions.
 
     A pipeline gives normals at length one. The image of a fourth, their sum, restores the proportions.
     """
     images = []
     for probe in np.append(np.eye(3), np.ones((1, 3)), 0).astype(points.dtype):
-        normals = transform.move(points[None], np.tile(probe, (1, len(points), 1)), seeds, indexed=False).normals
+        probes = np.tile(probe, (1, len(points), 1))
+        normals = transform.move(points[None], probes, seeds, indexed=False, beside=beside).normals
         assert normals is not None
         images.append(normals[0])
     axes = np.stack(images[:3], 1)

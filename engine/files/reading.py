@@ -55,9 +55,7 @@ def decode(file: BinaryIO, request: Request) -> Scan:
     if not 1 <= count <= MAX_POINTS:
         raise ValueError(f"a cloud may have at most {MAX_POINTS:,} points" if count else "there are no points")
     if scan.faces is not None:
-        for corner in (scan.faces.corners.min(initial=0), scan.faces.corners.max(initial=0)):
-            if not 0 <= corner < count:
-                raise ValueError(f"a face refers to vertex {corner}, but the vertices are 0 to {count - 1}")
+        scan.faces.check_corners(count)
     scan = scan if scan.grid else scan.valid()
     if not len(scan.points):
         raise ValueError(f"all of its {count:,} points are invalid (NaN)")

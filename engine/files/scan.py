@@ -35,6 +35,12 @@ class Faces:
         """Each face's first place in `corners`."""
         return starts_of(self.sizes)
 
+    def check_corners(self, count: int) -> None:
+        """Raises ValueError unless every corner is one of `count` vertices."""
+        for corner in (self.corners.min(initial=0), self.corners.max(initial=0)):
+            if not 0 <= corner < count:
+                raise ValueError(f"a face refers to vertex {corner}, but the vertices are 0 to {count - 1}")
+
     def fans(self) -> tuple[Array, Array]:
         """The faces as fans of triangles: their places in `corners`, [T, 3], and each triangle's face, [T]."""
         counts = np.maximum(self.sizes.astype(np.int64) - 2, 0)

@@ -17,6 +17,9 @@ from .numpy_files import NpyRows
 
 STACK_SUFFIXES = {".h5": "HDF5", ".hdf5": "HDF5", ".hdf": "HDF5", ".npy": "NPY"}
 NPY_NAME = "data"
+NOTE = "pointmorph"
+"""The HDF5 attribute that records the seed and the pipeline."""
+
 _CHUNK_CACHE_BYTES = 2**26  # for each data set, so that a chunk that spans batches is unpacked once
 
 
@@ -60,12 +63,12 @@ def open_sink(
     path: Path,
     source: Source,
     layouts: dict[str, tuple[tuple[int, ...], Any]],
-    notes: dict[str, Any],
+    note: str,
     threads: int | None,
 ) -> Iterator[dict[str, Appender]]:
     """Creates a file like `source`, and yields an empty array to fill for each (shape, type) in `layouts`.
 
-    All else is copied: the source's other arrays, groups, links and attributes. HDF5 also records `notes`.
+    All else is copied: the source's other arrays, groups, links and attributes. HDF5 also records `note`.
     """
     if STACK_SUFFIXES[path.suffix] == "NPY":
         name, (shape, dtype) = next(iter(layouts.items()))
@@ -90,7 +93,7 @@ def open_sink(
             elif name in source.arrays or not isinstance(item, h5py.Dataset):
                 file.copy(item, name)
         _copy_attributes(source.root, file)
-        file.attrs.update(notes)
+        file.attrs[NOTE] = note
         yield sink
         for appender in sink.values():
             appender.finish()

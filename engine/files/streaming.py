@@ -57,8 +57,8 @@ def stream_file(
         count = batch[layout.points].shape[1]
         step = max(1, _BATCH_POINTS // max(layout.count, count))
         layouts = {name: (leading + array.shape[1:], array.dtype) for name, array in batch.items()}
-        notes = {"pointmorph": json.dumps({"seed": seed, "pipeline": transform.document()})}
-        with open_sink(target, opened, layouts, notes, threads) as sink:
+        note = json.dumps({"seed": seed, "pipeline": transform.document()})
+        with open_sink(target, opened, layouts, note, threads) as sink:
             for copy in range(copies):
                 for first in range(0, layout.clouds, step):
                     row, size = copy * layout.clouds + first, min(step, layout.clouds - first)

@@ -63,7 +63,12 @@ def _as_scan(cloud: Any) -> Scan:
             raise ValueError(f"the field {name!r} has shape {list(values.shape)}, but the points {list(shape)}")
     if cloud.grid and cloud.grid[0] * cloud.grid[1] != shape[0]:
         raise ValueError(f"a grid of {cloud.grid[0]} × {cloud.grid[1]} does not fit {shape[0]:,} points")
-    return cloud
+    if (faces := cloud.faces) is None:
+        return cloud
+    if (needed := faces.sizes.sum(dtype=np.int64)) != len(faces.corners):
+        raise ValueError(f"the faces' sizes add up to {needed:,}, but there are {len(faces.corners):,} corners")
+    faces.check_corners(shape[-2])
+    return cloud if len(faces) else cloud.without("faces")
 
 
 def as_numpy(values: Any) -> Any:

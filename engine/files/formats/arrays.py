@@ -12,7 +12,7 @@ from ..layout import find_layout
 from ..numpy_files import read_npy, read_npz, write_npz
 from ..request import Request
 from ..scan import Array, Header, Scan
-from ..stacks import NPY_NAME, Source, compression_of, datasets_in, members, storage_options
+from ..stacks import NOTE, NPY_NAME, Source, compression_of, datasets_in, members, storage_options
 
 
 class _Native(NamedTuple):
@@ -91,27 +91,35 @@ def _detached(item: Any) -> Any:
     return item.dtype if isinstance(item, h5py.Datatype) else None if isinstance(item, h5py.Group) else item
 
 
+def _is_records(scan: Scan, suffix: str) -> bool:
+    """Whether to write an NPY file of records, like the one that was read. A batch of copies is a plain table."""
+    return suffix == ".npy" and scan.header.format == "records" and scan.points.ndim == 2
+
+
 def held(scan: Scan, suffix: str) -> set[str]:
-    if suffix == ".npy" and scan.header.format != "records":
+    if suffix == ".npy" and not _is_records(scan, suffix):
         # One table of one type: fields become columns, if that type holds them.
         single = {name: values for name, values in scan.fields.items() if values.ndim <= scan.points.ndim}
         return {"batch", "normals", *(name for name, values in single.items() if exactly(values, "f8") is not None)}
     arrays = scan.fields if suffix == ".npy" else scan.fields | scan.extras | scan.links
-    storable = {
-        name for name, values in arrays.items() if isinstance(values, np.ndarray) and _storable(values) is not None
-    }
-    return {"batch", "normals", *storable}
+    return {"batch", "normals", *(name for name, values in arrays.items() if _is_storable(values))}
 
 
-def _storable(values: Array) -> Array | None:
-    """Text is stored as UTF-8 of a fixed width, since an array of objects would need pickle."""
+def _is_storable(values: Any) -> bool:
+    """Objects other than text would need pickle."""
+    if not isinstance(values, np.ndarray):
+        return False
+    return values.dtype != object or all(isinstance(value, str | bytes) for value in values.flat)
+
+
+def _stored(values: Array, suffix: str) -> Array:
+    """Text gets a fixed width. HDF5 cannot hold NumPy's Unicode, and takes it as UTF-8."""
     if values.dtype.kind not in "OU":
         return values
-    if not all(isinstance(value, str | bytes) for value in values.flat):
-        return None
-    return np.array([value.encode() if isinstance(value, str) else value for value in values.flat], "S").reshape(
-        values.shape
-    )
+    if suffix in (".npy", ".npz") and all(isinstance(value, str) for value in values.flat):
+        return values.astype(str, copy=False)
+    encoded = [value.encode() if isinstance(value, str) else value for value in values.flat]
+    return np.array(encoded, "S").reshape(values.shape)
 
 
 def _table(scan: Scan, names: list[str]) -> Array:
@@ -127,9 +135,8 @@ def _table(scan: Scan, names: list[str]) -> Array:
 
 
 def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
-    if suffix == ".npy" and scan.header.format == "records":
-        stored = {name: _storable(values) for name, values in to_columns(scan, "records").items()}
-        columns = {name: values for name, values in stored.items() if values is not None}
+    if _is_records(scan, suffix):
+        columns = {name: _stored(values, suffix) for name, values in to_columns(scan, "records").items()}
         dtype = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
         np.save(file, np.rec.fromarrays(list(columns.values()), dtype=dtype), allow_pickle=False)
         return
@@ -146,11 +153,15 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
     for name, values in (scan.fields | scan.extras | scan.links).items():
         if name in arrays:
             raise ValueError(f"a field may not be named {name!r}")
-        if name not in names and (array := _storable(values)) is not None:
-            arrays[name] = array
+        if name not in names:
+            arrays[name] = _stored(values, suffix)
     if suffix == ".npz":
         write_npz(file, arrays)
-        return
+    else:
+        _write_hdf5(file, arrays, native)
+
+
+def _write_hdf5(file: BinaryIO, arrays: dict[str, Array], native: _Native) -> None:
     with h5py.File(file, "w") as root:
         compression = dict(native.compression)
         for name, array in arrays.items():
@@ -163,3 +174,4 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         for name, attributes in native.attributes:
             if name in root:
                 root[name].attrs.update(attributes)
+        root.attrs.pop(NOTE, None)  # it told how the source was made

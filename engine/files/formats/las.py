@@ -166,7 +166,7 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> None:
         # The index of a cloud-optimised file would be wrong for the new points.
         unwanted = ("copc", *(() if "crs" in scan.extras else (_PROJECTION,)))
         records[:] = [record for record in records if record.user_id not in unwanted]
-    known = {dimension.name: dimension for dimension in header.point_format.dimensions}
+    known = {each.name: each for each in header.point_format.dimensions if each.name not in _STORED_AXES}
     columns = {name: plain_type(values) for name, values in scan.fields.items()}
     columns |= {
         name: columns[name] * np.uint16(257) for name in COLOURS if name in columns and columns[name].dtype == np.uint8

@@ -25,7 +25,9 @@ class _Labels(NamedTuple):
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    lines = Lines.read(file, request).uncommented()
+    lines = Lines.read(file, request)
+    if lines.holds("#"):  # a comment, unless it is part of a name, as in 3ds Max's "Material #25"
+        lines = lines.replaced(rf"^((?:{'|'.join(_LABELS)})\s.*)|\s*#.*", r"\1")
     if lines.holds("\\"):
         lines = _continued(lines)
     parts = pc.ascii_split_whitespace(lines.text, max_splits=1)

@@ -18,7 +18,9 @@ _TEXTURE = ("s", "t")
 
 
 def read(file: BinaryIO, request: Request) -> Scan:
-    lines = Lines.read(file, request).uncommented()
+    lines = Lines.read(file, request)
+    if lines.holds("#"):
+        lines = lines.replaced(r"\s*#.*", "")
     if not len(lines) or not (keyword := _KEYWORD.fullmatch(lines.line(0))):
         raise ValueError("this is not an OFF file: it does not begin with OFF")
     textured, _, has_normals, glued = keyword.groups()

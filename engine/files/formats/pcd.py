@@ -157,7 +157,7 @@ def _read_compressed(file: BinaryIO, fields: list[_Field], count: int, request: 
 
 
 def held(scan: Scan, suffix: str) -> set[str]:
-    return {"normals", "grid", *numeric_fields(scan.fields)}
+    return {"normals", "grid", *numeric_fields(scan.fields) - {_PADDING}}
 
 
 def _with_packed_colour(scan: Scan, native: _Native) -> Scan:

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..columns import AXES, exactly, from_columns, single_precision, to_columns
+from ..columns import AXES, NORMALS, exactly, from_columns, single_precision, to_columns
 from ..records import read_records, remaining, write_records
 from ..request import Request
 from ..scan import Array, Scan
@@ -57,9 +57,8 @@ def held(scan: Scan, suffix: str) -> set[str]:
     own = scan.header.format == "sweeps" and suffix != NUSCENES
     names = scan.header.names if own else _NUSCENES if suffix == NUSCENES else _KITTI
     fields = {name: values for name, values in scan.fields.items() if name in names and values.ndim == 1}
-    return {name for name, values in fields.items() if exactly(values, "f4") is not None} | (
-        {"normals"} if own else set()
-    )
+    exact = {name for name, values in fields.items() if exactly(values, "f4") is not None}
+    return exact | {"normals"} if set(NORMALS) <= set(names) else exact
 
 
 def write(file: BinaryIO, scan: Scan, suffix: str) -> None:

@@ -171,3 +171,25 @@ def test_every_real_file_reads_augments_and_opens_elsewhere(real_data, tmp_path)
         np.testing.assert_allclose(
             read_elsewhere(target), points, rtol=0 if step else 1e-7, atol=step, err_msg=str(path)
         )
+
+
+def test_copies_of_a_file_of_records_make_one_batch(tmp_path):
+    points = cloud().points
+    np.save(tmp_path / "in.npy", np.rec.fromarrays([*points.T, np.arange(50)], names="x,y,z,ring"))
+    augment_file(as_transform(WOLF), tmp_path / "in.npy", tmp_path / "out.npy", seed=7, copies=2)
+    result = np.load(tmp_path / "out.npy")
+    np.testing.assert_array_equal(result[..., :3], WOLF(np.stack([points] * 2), seed=7))
+    assert result[1, :, 3].tolist() == list(range(50))
+
+
+class ByPart(pm.Operator):
+    def required_fields(self):
+        return ("labels",)
+
+    def augment(self, cloud, seeds):
+        return pm.moved(cloud, cloud.points + cloud.labels[:, :, None], cloud.normals)
+
+
+def test_a_pipeline_that_reads_labels_gets_those_of_a_mesh():
+    result = ByPart()(replace(cube(), fields={"label": np.arange(8)}), seed=7)
+    np.testing.assert_array_equal(result.points, scans.CUBE + np.arange(8)[:, None])

@@ -173,7 +173,10 @@ def test_an_hdf5_file_cannot_pull_in_another(tmp_path):
         (replace(cube(), points=CUBE + UTM + 0.1), "out.stl", "float32, which would move points"),
         (pm.Scan(CUBE, fields={"kind": np.array(["tree"] * 8)}), "out.ply", "cannot hold kind"),
         (pm.Scan(CUBE, fields={"time": np.full(8, 2**60 + 1)}), "out.ply", "cannot hold time"),
+        (pm.Scan(CUBE, fields={"_": np.zeros(8)}), "out.pcd", "cannot hold _"),
         (pm.Scan(CUBE, fields={"label": np.zeros(7)}), "out.ply", "'label' has shape"),
+        (cube([[0, 1, 8]]), "out.ply", "refers to vertex 8"),
+        (pm.Scan(CUBE, faces=pm.Faces(np.array([4]), np.arange(3))), "out.off", "add up to 4, but there are 3"),
     ],
 )
 def test_a_format_says_what_it_cannot_hold(scan, name, message, tmp_path):
@@ -215,3 +218,39 @@ def test_las_steps_shrink_with_the_cloud(tmp_path):
     small = replace(scan, points=(scan.points - scan.points.mean(0)) / 2000)
     step = scan.header.native.scales.max() / 2000
     np.testing.assert_allclose(written(tmp_path / "out.las", small).points, small.points, rtol=0, atol=step)
+
+
+def test_a_field_named_like_an_axis_of_las_leaves_the_points_alone(tmp_path):
+    scan = written(tmp_path / "out.las", pm.Scan(CUBE, fields={"X": np.arange(8)}))
+    np.testing.assert_allclose(scan.points, CUBE)
+    assert scan.fields["X_original"].tolist() == list(range(8))
+
+
+def test_a_sweep_holds_normals_only_if_it_has_columns_for_them(tmp_path):
+    rows = np.column_stack([cloud().points, cloud().normals])
+    pm.write(tmp_path / "out.bin", read_bytes(tmp_path / "in.bin", rows.tobytes(), columns="x,y,z,nx,ny,nz"))
+    assert (tmp_path / "out.bin").read_bytes() == rows.tobytes()
+    bare = read_bytes(tmp_path / "in.bin", cloud().points.tobytes(), columns="x,y,z")
+    with pytest.raises(ValueError, match="cannot hold normals"):
+        pm.write(tmp_path / "more.bin", replace(bare, normals=cloud().normals))
+
+
+def test_a_hash_in_the_name_of_a_material_is_no_comment(tmp_path):
+    data = scans.OBJ.replace(b"wood", b"Material #25").replace(b"steel", b"mat#2")
+    pm.write(tmp_path / "out.obj", read_bytes(tmp_path / "in.obj", b"# usemtl none\n" + data))
+    lines = (tmp_path / "out.obj").read_text().splitlines()
+    assert [line for line in lines if "usemtl" in line] == ["usemtl Material #25", "usemtl mat#2"]
+
+
+def test_text_in_a_numpy_file_stays_text(tmp_path):
+    kinds = np.array(["Zoë", "oak"] * 4)
+    given = pm.Scan(CUBE, fields={"kind": kinds.astype(object)}, extras={"name": np.array("chair")})
+    scan = written(tmp_path / "out.npz", given)
+    np.testing.assert_array_equal(scan.fields["kind"], kinds, strict=True)
+    np.testing.assert_array_equal(scan.extras["name"], given.extras["name"], strict=True)
+    assert written(tmp_path / "out.h5", scan).fields["kind"][0] == "Zoë".encode()
+
+
+def test_a_mesh_with_no_face_is_written_as_its_points(tmp_path):
+    nothing = np.zeros(0, np.int64)
+    assert_same_scan(written(tmp_path / "out.ply", pm.Scan(CUBE, faces=pm.Faces(nothing, nothing))), pm.Scan(CUBE))

@@ -1,5 +1,6 @@
 """Augmenting HDF5 and NPY files."""
 
+import json
 import tracemalloc
 
 import h5py
@@ -236,3 +237,19 @@ def test_sampling_is_not_suggested_for_an_array_of_faces(pipeline, target, copie
     with pytest.raises(ValueError, match="--drop faces") as refusal:
         augment_file(pipeline, tmp_path / "in.npz", tmp_path / target, seed=7, copies=copies)
     assert "--sample" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("target", ["out.h5", "out.npz"])
+def test_named_normals_come_before_columns_of_unit_length(target, tmp_path):
+    source = write_h5(tmp_path / "in.h5", data=np.concatenate([POINTS, NORMALS[::-1]], 2), normals=NORMALS)
+    augment_file(PIPELINE, source, tmp_path / target, seed=7)
+    result, want = pm.read(tmp_path / target), PIPELINE(pm.Cloud(POINTS, NORMALS, NORMALS[::-1]), seed=7)
+    np.testing.assert_array_equal(result.normals, want.normals)
+    np.testing.assert_array_equal(np.dstack(list(result.fields.values())), want.features)
+
+
+def test_the_note_of_how_a_file_was_made_is_never_that_of_its_source(tmp_path):
+    augment_file(pm.Scale(), write_h5(tmp_path / "in.h5", data=POINTS[0]), tmp_path / "once.h5", seed=7)
+    augment_file(pm.Dropout(0.5), tmp_path / "once.h5", tmp_path / "twice.h5", seed=8, compact=True)
+    with h5py.File(tmp_path / "once.h5") as once, h5py.File(tmp_path / "twice.h5") as twice:
+        assert json.loads(once.attrs["pointmorph"])["seed"] == 7 and "pointmorph" not in twice.attrs
