@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine.files.known_operators import IGNORE_UP, KEEP_HANDEDNESS, KEEP_ROWS, operator_names
+from ..engine.files.known_operators import IGNORE_UP, KEEP_ROWS, may_mirror, operator_names
 from ..engine.files.scan import Array
 from ..engine.files.transform import Beside, Moved, find_labels, moved_rows
 from .inputs import Arrays
@@ -31,7 +31,7 @@ class SignedTransform:
 
     @cached_property
     def _names(self) -> set[str]:
-        return set(operator_names(self.signature.pipeline))
+        return operator_names(self.signature.pipeline)
 
     @property
     def up(self) -> str:
@@ -39,7 +39,7 @@ class SignedTransform:
 
     @property
     def may_mirror(self) -> bool:
-        return not self._names <= KEEP_HANDEDNESS
+        return may_mirror(self.signature.pipeline)
 
     @property
     def mixes(self) -> bool:

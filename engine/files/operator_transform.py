@@ -17,7 +17,7 @@ from ..operators.mixers import check_fit_for_samples, mixes
 from ..pipeline_file import to_document
 from .augment import augment_scan
 from .columns import in_native_order
-from .known_operators import KEEP_HANDEDNESS, KEEP_ROWS, operator_names
+from .known_operators import KEEP_ROWS, may_mirror, operator_names
 from .scan import Array, Scan
 from .transform import Beside, Moved, find_labels, moved_rows
 from .writing import as_numpy
@@ -29,20 +29,16 @@ class OperatorTransform:
     device: str = "cpu"
 
     @cached_property
-    def _names(self) -> set[str]:
-        return set(operator_names(self.document()))
-
-    @property
     def may_mirror(self) -> bool:
-        return not self._names <= KEEP_HANDEDNESS
+        return may_mirror(self.document())
 
     @property
     def mixes(self) -> bool:
         return mixes(self.pipeline)
 
-    @property
+    @cached_property
     def keeps_rows(self) -> bool:
-        return self._names <= KEEP_ROWS
+        return operator_names(self.document()) <= KEEP_ROWS
 
     @property
     def up(self) -> str:

@@ -9,7 +9,8 @@ import trimesh
 import pointmorph as pm
 from pointmorph.engine.files.augment import augment_file, augment_scan
 from pointmorph.engine.files.formats import suffix_of
-from pointmorph.engine.files.known_operators import IGNORE_UP, KEEP_HANDEDNESS, KEEP_ROWS, operator_names
+from pointmorph.engine.files.known_operators import IGNORE_UP, KEEP_ROWS, operator_names
+from pointmorph.engine.files.meshes import mirrors, normal_matrices
 from pointmorph.engine.files.scan import area_vectors, unit
 from pointmorph.transforms import as_transform
 from tests import scans
@@ -139,12 +140,20 @@ def test_the_operators_that_a_graph_is_trusted_with_deserve_it():
     assert {type(case).__name__ for case in cases} == KEEP_ROWS - {"Compose", "OneOf"}
     for case in cases:
         assert case(pm.Cloud(scans.CUBE), seed=7).index.tolist() == list(range(8))
-        if type(case).__name__ in KEEP_HANDEDNESS:
-            assert all(scans.polygons(case(cube(), seed)) == scans.MIXED for seed in range(4))
+        if not (transform := as_transform(case)).may_mirror:
+            assert not any(mirrors(normal_matrices(scans.CUBE, transform, pm.seeds(seed, 1))) for seed in range(4))
+
+
+def test_a_strong_shear_leaves_a_mesh_right_side_out():
+    meshes = [pm.Shear(2)(cube(), seed) for seed in range(8)]
+    assert any(scans.polygons(mesh) != scans.MIXED for mesh in meshes)
+    for mesh in meshes:
+        assert trimesh.Trimesh(mesh.points, mesh.faces.corners[mesh.faces.fans()[0]]).volume > 0
+    assert not as_transform(pm.Shear()).may_mirror
 
 
 def test_the_operators_that_may_ignore_the_vertical_axis_do():
-    cases = [case for case in CASES.values() if set(operator_names(as_transform(case).document())) <= IGNORE_UP]
+    cases = [case for case in CASES.values() if operator_names(as_transform(case).document()) <= IGNORE_UP]
     assert {type(case).__name__ for case in cases} == IGNORE_UP
     for case in cases:
         np.testing.assert_array_equal(case.with_up("z")(cloud().points, seed=7), case(cloud().points, seed=7))
