@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.options import nearest
 from ..engine.presets import find_pipeline, preset_names
 from ..engine.runs import CONFIG, WEIGHTS, is_run
 from ..export.signature import SUFFIXES
@@ -44,9 +43,12 @@ def model_name(path: Path) -> str:
     return path.name if path.is_dir() else path.stem
 
 
-def _model_file(folder: Path) -> Path | None:
-    """The file in a version's folder."""
-    return next((file for suffix in _MODEL_SUFFIXES if (file := folder / f"model{suffix}").is_file()), None)
+def _version_in(folder: Path) -> Path | None:
+    """If this is a version's folder, the model's file in it; or the folder itself, for a run."""
+    if not VERSION_NAME.fullmatch(folder.name):
+        return None
+    files = (file for suffix in _MODEL_SUFFIXES if (file := folder / f"model{suffix}").is_file())
+    return next(files, folder if is_run(folder) else None)
 
 
 def _versions(entry: Path) -> Iterator[tuple[int, Path]]:
@@ -54,16 +56,14 @@ def _versions(entry: Path) -> Iterator[tuple[int, Path]]:
     if is_run(entry) or (entry.is_file() and entry.suffix.lower() in _MODEL_SUFFIXES):
         yield 1, entry
     elif entry.is_dir():
-        for folder in entry.iterdir():
-            if VERSION_NAME.fullmatch(folder.name) and ((file := _model_file(folder)) or is_run(folder)):
-                yield int(folder.name), file or folder
+        yield from ((int(folder.name), path) for folder in entry.iterdir() if (path := _version_in(folder)))
 
 
-def _entries(repository: Path) -> list[Path]:
-    """What may be a model in a folder. That includes the folder itself, if it holds versions such as 1/model.onnx."""
-    entries = [entry for entry in sorted(repository.iterdir()) if not entry.name.startswith(".")]
-    if any(VERSION_NAME.fullmatch(entry.name) and _model_file(entry) for entry in entries):
-        entries.append(repository)
+def _entries(folder: Path) -> list[Path]:
+    """What may be a model in a folder. If it holds versions, such as 1/model.onnx, it stands for them itself."""
+    entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
+    if versions := [entry for entry in entries if _version_in(entry)]:
+        entries = [*(entry for entry in entries if entry not in versions), folder]
     return [entry for entry in entries if entry.name.isprintable()]
 
 
@@ -75,10 +75,8 @@ class Sources:
         self._repositories: list[Path] = []
         self._found: Found = {}
         for argument in list(arguments) or preset_names():
-            path = find_pipeline(argument) if argument in preset_names() else Path(os.path.abspath(argument))  # noqa: PTH100
-            if not path.exists():
-                hint = nearest(argument, preset_names())
-                raise FileNotFoundError(f"{str(argument)!r} is neither a file, a folder nor a preset: {hint}")
+            is_folder = argument not in preset_names() and Path(argument).is_dir()
+            path = Path(os.path.abspath(argument if is_folder else find_pipeline(argument)))  # noqa: PTH100 (keeps links)
             if path.is_dir() and not is_run(path):
                 self._repositories.append(path)
             elif not model_name(path).isprintable():

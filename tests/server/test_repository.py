@@ -125,8 +125,9 @@ def test_only_a_named_model_must_load_at_the_start(tmp_path):
         started(tmp_path / "broken.yaml")
     with pytest.raises(ValueError, match="two models would be named 'shift'"):
         started(tmp_path / "shift.yaml", tmp_path / "shift.yaml")
-    with pytest.raises(FileNotFoundError, match="did you mean 'conventional'"):
-        started("conventionl")
+    for misspelt in ("conventionl", tmp_path / "a/long/way/down/conventionl.yaml"):
+        with pytest.raises(FileNotFoundError, match="did you mean 'conventional'"):
+            started(misspelt)
 
 
 def test_links_out_of_the_repository_and_hidden_files_are_ignored(tmp_path):
@@ -160,6 +161,17 @@ def test_a_runs_folder_is_a_model_wherever_it_lies(tmp_path):
     assert {name: list(versions) for name, versions in found.items()} == {"one": [1], "two": [3]}
     (tmp_path / "one" / "log.csv").touch()
     assert Sources([tmp_path / "one"]).scan()[0]["one"][1].stamp == found["one"][1].stamp
+
+
+def test_a_run_among_a_models_versions_is_no_model_of_its_own(tmp_path):
+    def found():
+        return {name: sorted(versions) for name, versions in Sources([tmp_path / "shift"]).scan()[0].items()}
+
+    (tmp_path / "shift/2").mkdir(parents=True)
+    (tmp_path / "shift/2/run.yaml").touch()
+    assert found() == {"shift": [2]}
+    write_shift(tmp_path / "shift/1/model.yaml", 1)
+    assert found() == {"shift": [1, 2]}
 
 
 @pytest.mark.parametrize("name", ["%2E%2E", "..%2Fsource0%2Fwolf", "..%5Cwolf", "wolf%00", "wolf%2F1", "%FF"])
