@@ -18,9 +18,11 @@ class DeviceError(OSError):
 
 def gpu_number(device: str) -> int | None:
     """Which GPU `device` names, or None for the CPU."""
-    if not (match := re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", device)):
+    if device == "cpu":
+        return None
+    if not (match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)):
         raise ValueError(f"a device is 'cpu', 'cuda' or 'cuda:NUMBER', got {device!r}")
-    return None if device == "cpu" else int(match[1] or 0)
+    return int(match[1] or 0)
 
 
 def load_driver() -> ctypes.CDLL:

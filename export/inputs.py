@@ -68,8 +68,8 @@ def convert_inputs(signature: Signature, inputs: Mapping[str, NDArray[Any]]) -> 
     converted = {}
     for name, spec in signature.inputs.items():
         array = inputs[name]
-        converted[name] = np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED"])
-        carried = name not in ("points", "normals") and array.dtype != spec.dtype
+        converted[name] = np.array(array, spec.dtype, order="C", copy=None if array.flags.aligned else True)
+        carried = name not in ("points", "normals") and array.dtype != converted[name].dtype
         if carried and not _survives(array, converted[name]):
             raise ValueError(f"{name} is {array.dtype}, and holds values that this graph's {spec.dtype} cannot")
     return converted, centres

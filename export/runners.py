@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..engine.seeding import resolve_seeds
 from .devices import DeviceError, check_torch_device, gpu_number
@@ -28,15 +28,16 @@ class Graph:
         self.platform = platform
         self._execute = execute
 
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
+    def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
         """The outputs, by name, for batched inputs. float64 points come back as float64."""
-        check_inputs(self.signature, inputs)
-        converted, centres = convert_inputs(self.signature, inputs)
+        arrays = {name: np.asarray(values) for name, values in inputs.items()}
+        check_inputs(self.signature, arrays)
+        converted, centres = convert_inputs(self.signature, arrays)
         outputs = dict(zip(self.signature.outputs, self._execute(converted), strict=True))
         if centres is not None:
             outputs["points_out"] = outputs["points_out"] + centres
-        elif inputs["points"].itemsize > outputs["points_out"].itemsize:
-            outputs["points_out"] = outputs["points_out"].astype(inputs["points"].dtype)
+        elif arrays["points"].itemsize > outputs["points_out"].itemsize:
+            outputs["points_out"] = outputs["points_out"].astype(arrays["points"].dtype)
         return outputs
 
     def __call__(self, points: NDArray[Any], seed: Any = None) -> NDArray[Any]:

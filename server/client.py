@@ -20,7 +20,7 @@ from .protocol import HEADER_LENGTH, InferReply, header_length, read_tensors, sp
 
 _Data = TypeVar("_Data")
 
-_URL = re.compile(r"(https?://[^/?#]+[^?#]*?)(?:/v2/models/([^/]+)(?:/versions/([0-9]+))?(?:/infer)?)?/*")
+_URL = re.compile(r"(https?://[^/?#]+([^?#]*?))(?:/v2/models/([^/]+)(?:/versions/([0-9]+))?(?:/infer)?)?/*")
 _KEPT_CONNECTIONS = 64
 
 
@@ -60,11 +60,11 @@ class Client:
             raise ValueError(f"url must look like http://HOST:PORT, got {url!r}")
         if not timeout > 0 or retries < 0:
             raise ValueError(f"timeout must be positive and retries not negative, got {timeout} and {retries}")
-        self.url = match[1]
-        self.model = model or (match[2] and unquote(match[2]))
-        self.version = version if version is not None or not match[3] else int(match[3])
+        self.url, self._prefix, named_model, named_version = match.groups()
+        self.model = model or (named_model and unquote(named_model))
+        self.version = version if version is not None or not named_version else int(named_version)
         self._key, self._timeout, self._retries = api_key or settings.api_key(), timeout, retries
-        self._pools: dict[int, urllib3.PoolManager] = {}  # by process: a fork must not speak on its parent's sockets
+        self._pools: dict[int, urllib3.HTTPConnectionPool] = {}  # by process: a fork must not use its parent's sockets
         self._offered: list[str] | None = None
 
     def __call__(self, data: _Data, seed: Any = None, *, compact: bool = False) -> _Data:
@@ -89,7 +89,7 @@ class Client:
     def close(self) -> None:
         """Closes this process's connections. A later call opens new ones."""
         if pool := self._pools.pop(os.getpid(), None):
-            pool.clear()
+            pool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -166,8 +166,8 @@ class Client:
             self._offered = [output["name"] for output in orjson.loads(self._request("GET", path).data)["outputs"]]
         return self._offered
 
-    def _pool(self) -> urllib3.PoolManager:
-        if (pid := os.getpid()) not in self._pools:
+    def _pool(self) -> urllib3.HTTPConnectionPool:
+        if (pool := self._pools.get(pid := os.getpid())) is None:
             retry = urllib3.Retry(
                 self._retries,
                 redirect=False,
@@ -178,15 +178,20 @@ class Client:
                 backoff_max=8,
                 raise_on_status=False,
             )
-            self._pools = {pid: urllib3.PoolManager(maxsize=_KEPT_CONNECTIONS, retries=retry, timeout=self._timeout)}
-        return self._pools[pid]
+            pool = urllib3.connection_from_url(
+                self.url, maxsize=_KEPT_CONNECTIONS, retries=retry, timeout=self._timeout
+            )
+            self._pools = {pid: pool}
+        return pool
 
     def _request(
         self, method: str, path: str, body: bytes | None = None, headers: dict[str, str] | None = None
     ) -> urllib3.BaseHTTPResponse:
         headers = (headers or {}) | ({"authorization": f"Bearer {self._key}"} if self._key else {})
         try:
-            response = self._pool().urlopen(method, self.url + path, redirect=False, body=body, headers=headers)
+            response = self._pool().urlopen(
+                method, self._prefix + path, body, headers, redirect=False, assert_same_host=False
+            )
         except urllib3.exceptions.HTTPError as error:
             raise ServerError(f"{self.url} did not answer: {getattr(error, 'reason', error)}") from error
         if response.status == 200:

@@ -146,7 +146,10 @@ def test_a_pickled_client_works_in_a_process_without_torch(client):
 
 @contextmanager
 def flaky(server, failures):
-    """A proxy that first answers with each of `failures`, where None hangs up. Yields its URL and the bodies sent."""
+    """A proxy, with the server under /behind, that first answers with each of `failures`, where None hangs up.
+
+    Yields its URL and the bodies sent.
+    """
     bodies, failures = [], iter(failures)
 
     class Handler(BaseHTTPRequestHandler):
@@ -154,7 +157,7 @@ def flaky(server, failures):
             bodies.append(self.rfile.read(int(self.headers["content-length"])))
             if (status := next(failures, 200)) == 200:
                 headers = dict(self.headers) | {"Accept-Encoding": "identity"}
-                reply = server.http.post(self.path, content=bodies[-1], headers=headers)
+                reply = server.http.post(self.path.split("/behind")[1], content=bodies[-1], headers=headers)
                 self.send_response_only(200)
                 self.send_header(name := "inference-header-content-length", reply.headers[name])
                 self.end_headers()
@@ -166,7 +169,7 @@ def flaky(server, failures):
     with HTTPServer(("127.0.0.1", 0), Handler) as proxy:
         threading.Thread(target=proxy.serve_forever, args=(0.01,)).start()
         try:
-            yield f"127.0.0.1:{proxy.server_port}", bodies
+            yield f"127.0.0.1:{proxy.server_port}/behind/", bodies
         finally:
             proxy.shutdown()
 
