@@ -1,9 +1,10 @@
 """Checks a parsed request against its model and the server's limits, before any work is done for it."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..engine.checks import check_mixable
 from ..engine.options import nearest
@@ -18,6 +19,7 @@ _TEXT_BYTES_PER_BYTE = 3  # a float32 takes about twelve characters
 _KEPT_VERDICTS = 256
 _SHARES = 4  # a request that would need more than one of these shares of the memory is computed in parts
 _COPIES = 3  # of the inputs and outputs, as they are merged, converted and carried through the steps
+_CARRIED_AXES = {"features": ("cloud", "point", "channel"), "target": ("cloud", "class")}
 
 
 class Cost(NamedTuple):
@@ -42,11 +44,17 @@ def admit(model: Model, call: Demand, settings: Settings) -> Cost:
         if len(model.admitted) >= _KEPT_VERDICTS:
             model.admitted.clear()
         cost = model.admitted[form] = _cost(model, call, settings)
-    features = call.inputs.get("features")  # a pipeline would carry a NaN along, but JSON has no way to write one
-    if features is not None and features.dtype.kind == "f" and not (finite := np.isfinite(features)).all():
-        cloud, point, channel = np.unravel_index(finite.argmin(), finite.shape)
-        raise ValueError(f"features must be finite, but channel {channel} of point {point} of cloud {cloud} is not")
+    for name in _CARRIED_AXES.keys() & call.inputs.keys():
+        _check_finite(name, call.inputs[name])
     return cost
+
+
+def _check_finite(name: str, values: NDArray[Any]) -> None:
+    """A pipeline would carry a NaN in a field along, but JSON has no way to write one."""
+    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        places = zip(_CARRIED_AXES[name], np.unravel_index(finite.argmin(), finite.shape), strict=True)
+        place = " of ".join(reversed([f"{axis} {number}" for axis, number in places]))
+        raise ValueError(f"{name} must be finite, but {place} is not")
 
 
 def _cost(model: Model, call: Demand, settings: Settings) -> Cost:

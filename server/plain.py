@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from ..engine.files.numpy_files import read_npy_header
 from ..engine.options import nearest
 from ..engine.seeding import resolve_seeds
 from ..export.datatypes import DATATYPE_OF
@@ -44,11 +45,7 @@ def is_npy(body: Buffer) -> bool:
 def _read_npy(body: memoryview) -> NDArray[Any]:
     """`np.load` would allocate whatever the header claims before it looked for the data."""
     start = io.BytesIO(body[:_LONGEST_NPY_HEADER])
-    try:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(start) == (1, 0) else npy.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(start)
-    except Exception as error:  # the header is a Python literal, whose parsers share no narrower base class
-        raise ValueError(f"points is not a valid NPY file: {error}") from None
+    shape, fortran_order, dtype = read_npy_header(start)
     if dtype.kind != "f" or dtype.newbyteorder("=") not in DATATYPE_OF:
         raise ValueError(f"points must be float16, float32 or float64, got {dtype}")
     if not 0 < len(shape) <= MAX_AXES or any(type(size) is not int or size < 1 for size in shape):

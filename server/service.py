@@ -16,7 +16,7 @@ from .settings import MIB, Settings
 from .sources import Sources
 from .statistics import Statistics, combined
 
-THREAD_NAMES = ("compute_", "codec_", "loader_")
+THREAD_NAMES = ("compute_", "codec_", "file_", "loader_")
 """How the names of its pools' threads begin."""
 
 _CODEC_THREADS = 2  # each may hold a decompressed body or a parsed document beyond what `Room` counts

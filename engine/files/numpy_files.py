@@ -3,7 +3,6 @@
 import io
 import math
 import struct
-import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -13,6 +12,7 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 from isal import isal_zlib
+from numpy.lib import format as npy
 
 from .records import check_room, read_records, remaining
 from .scan import Array
@@ -20,15 +20,18 @@ from .scan import Array
 _NAME_LENGTHS_AT = 26  # in the header of a member of a ZIP file
 
 
-def _read_header(file: IO[bytes], end: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """The shape, whether it is in Fortran's order, and the type of an array whose file stops at `end`."""
+def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An array's shape, whether it is in Fortran's order, and its type."""
     try:
-        is_first = np.lib.format.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (
-            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-        )(file)
-    except (ValueError, SyntaxError, TypeError, MemoryError, tokenize.TokenError) as error:
-        raise ValueError(f"this is not a readable NPY file: {error}") from None
+        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        return read(file)
+    except Exception as error:  # the header is a Python literal, whose parsers share no narrower base class
+        raise ValueError(f"this is not a valid NPY file: {error}") from None
+
+
+def _checked_header(file: IO[bytes], end: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The header of an array that is safe to read from a file that stops at `end`."""
+    shape, fortran, dtype = read_npy_header(file)
     if dtype.hasobject or not dtype.itemsize or min(shape, default=0) < 0:
         raise ValueError(
             f"an array of {dtype} {list(shape)} is not read; objects would need pickle, which can run code"
@@ -39,7 +42,7 @@ def _read_header(file: IO[bytes], end: int) -> tuple[tuple[int, ...], bool, np.d
 
 def read_npy(file: BinaryIO, size: int | None = None) -> Array:
     """The array in the next `size` bytes, or in the rest of the file."""
-    shape, fortran, dtype = _read_header(file, file.tell() + (remaining(file) if size is None else size))
+    shape, fortran, dtype = _checked_header(file, file.tell() + (remaining(file) if size is None else size))
     return read_records(file, dtype, math.prod(shape), "values").reshape(shape, order="F" if fortran else "C")
 
 
@@ -57,9 +60,9 @@ def read_npz(file: BinaryIO, check_size: Callable[[int], None]) -> dict[str, Arr
 def _read_member(file: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     with archive.open(member) as stream:  # which checks the member's own header
         if member.compress_type != zipfile.ZIP_STORED:
-            _read_header(stream, member.file_size)
+            _checked_header(stream, member.file_size)
             stream.seek(0)
-            return np.lib.format.read_array(stream, allow_pickle=False)
+            return npy.read_array(stream, allow_pickle=False)
     # zipfile would copy a stored array twice, and take longer still over its checksum.
     file.seek(member.header_offset + _NAME_LENGTHS_AT)
     start = file.seek(sum(struct.unpack("<HH", file.read(4))), io.SEEK_CUR)
@@ -75,7 +78,7 @@ class NpyRows:
     """An NPY file's array, read a slice of rows at a time. A memory map would keep them all resident."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._map = path, np.lib.format.open_memmap(path, mode="r")
+        self._path, self._map = path, npy.open_memmap(path, mode="r")
         self.shape, self.ndim, self.dtype = self._map.shape, self._map.ndim, self._map.dtype
 
     def __getitem__(self, rows: slice | EllipsisType) -> Array:
@@ -91,4 +94,4 @@ def write_npz(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as stream:
-                np.lib.format.write_array(stream, array, allow_pickle=False)
+                npy.write_array(stream, array, allow_pickle=False)

@@ -73,7 +73,7 @@ def first_output(reply):
 class Server:
     def __init__(self, process, log):
         self.process, self._log = process, log
-        self.url = eventually(self._listening)["url"].replace("0.0.0.0", "127.0.0.1")
+        self.url = eventually(self._listening)["url"]
         self.address = self.url.removeprefix("http://")
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=120)
 

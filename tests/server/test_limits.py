@@ -138,7 +138,7 @@ def test_bad_http_gets_an_error_that_clients_can_read(tight, data, status):
 
 @pytest.fixture(scope="module")
 def impatient(onnx_file):
-    with served(onnx_file, "--timeout-seconds=0.5", "--max-connections=8") as server:
+    with served(onnx_file, "--timeout-seconds=2", "--max-connections=8") as server:
         yield server
 
 

@@ -32,6 +32,11 @@ def test_both_routes_give_pythons_soft_targets(mixing, name, target):
     np.testing.assert_array_equal(np.array(reply.json()["target"], expected.dtype), expected)
 
 
+def test_soft_targets_must_be_finite(mixing):
+    with pm.Client(mixing.url, "any") as client, pytest.raises(ValueError, match="but class 0 of cloud 1 is not"):
+        client(pm.Cloud(blobs(2, 8), target=np.array([[1, 0], [np.nan, 1]])))
+
+
 def test_soft_targets_count_towards_the_size_of_a_reply(mixing):
     with pm.Client(mixing.url, "any") as client, pytest.raises(ValueError, match="--max-output-mib"):
         client(pm.Cloud(blobs(2, 8), target=np.eye(2, 2**18, dtype=np.float32)))

@@ -98,6 +98,18 @@ def test_a_batch_that_never_ends_does_not_outlast_the_drain(tmp_path):
             (tmp_path / "closed").unlink()
 
 
+@pytest.mark.parametrize("pool", ["codecs", "files"])
+def test_nor_does_work_on_a_body(pool):
+    script = f"""
+import threading
+from pointmorph.server.serving import THREAD_NAMES, Service, Settings, Sources, abandon_at_exit, choose_devices
+Service(Sources([]), choose_devices("cpu"), Settings()).{pool}.submit(threading.Event().wait)
+abandon_at_exit(THREAD_NAMES)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=120)
+    assert "work abandoned" in result.stderr
+
+
 def test_connections_are_fitted_to_the_limit_on_open_files():
     script = """
 import resource
@@ -229,7 +241,8 @@ def test_users_text_stays_text_in_logs(tight):
     assert all(json.loads(line)["level"] for line in tight.stderr.splitlines())
 
 
-def test_metrics_take_labels_only_from_models_and_escape_them(tmp_path):
+def test_metrics_take_labels_only_from_models_and_escape_them(tmp_path, monkeypatch):
+    monkeypatch.delenv("POINTMORPH_API_KEY", raising=False)
     name = 'a"} 1 \\ é'
     write_shift(tmp_path / f"{name}.yaml", 1)
     with serving(tmp_path) as url, pm.Client(url) as client, httpx.Client(trust_env=False) as http:
