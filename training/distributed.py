@@ -1,8 +1,8 @@
-"""Several processes, as `torchrun` starts them. With one process, all of this does nothing."""
+"""Where training runs: the device, and the processes that `torchrun` starts. A lone process exchanges nothing."""
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 import torch.distributed as dist
@@ -20,6 +20,11 @@ def choose_device(name: str) -> torch.device:
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise ValueError(f"device is {name!r}, but torch {torch.__version__} finds no usable CUDA device")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if name == "cuda" else torch.device(name)
+
+
+def keeping_generators(device: torch.device) -> AbstractContextManager[None]:
+    """After this block, torch's generators for the CPU and for `device` are as they were."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 @contextmanager

@@ -15,11 +15,12 @@ from .config import Config, make_config, merged
 from .data.dataset import Split
 from .data.task import load_test
 from .distributed import choose_device
-from .folder import in_group, stored_settings
+from .folder import stored_settings
 from .methods import make_tuner
 from .metrics import measure
 from .objective import Network
 from .robustness import DGCNN, corruption_errors, robustness_scores
+from .state import in_group
 
 _ABOUT_THE_TEST = ("data", "points", "up", "mismatch", "batch_size", "device")
 

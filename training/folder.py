@@ -9,20 +9,15 @@ from typing import Any
 import yaml
 from safetensors.torch import save
 from tensorboardX import SummaryWriter
-from torch import Tensor
 
 from ..engine import runs
-from ..engine.files.atomic import atomic_write
+from ..engine.files.atomic import atomic_write, remove_scratch_files
 from .config import Config, make_config, read_settings
+from .state import Groups, flattened
 
-CHECKPOINT, METRICS, RESULTS, EVENTS, SEARCH = (
-    "checkpoint.safetensors",
-    "metrics.jsonl",
-    "test.json",
-    "tensorboard",
-    "search",
-)
+CHECKPOINT, METRICS, RESULTS = "checkpoint.safetensors", "metrics.jsonl", "test.json"
 ROBUSTNESS, PIPELINE = "robustness.json", "pipeline.yaml"
+EVENTS, SEARCH = "tensorboard", "search"
 PLOTS = ("curves.png", "alpha.png", "learned.png")
 FREE_TO_CHANGE = {"device", "replay"}
 
@@ -79,8 +74,7 @@ def begin(folder: Path, config: Config, *, overwrite: bool) -> None:
             (folder / name).unlink(missing_ok=True)
         for name in (EVENTS, SEARCH):
             shutil.rmtree(folder / name, ignore_errors=True)
-    for scratch in folder.glob(".pointmorph-*"):  # left by a kill
-        scratch.unlink()
+    remove_scratch_files(folder)
     write_text(folder / runs.CONFIG, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
 
 
@@ -89,19 +83,11 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_tensors(path: Path, record: dict[str, Any], groups: Mapping[str, Mapping[str, Tensor]]) -> None:
+def write_tensors(path: Path, record: dict[str, Any], groups: Groups) -> None:
     # Copies, because the format refuses tensors that share memory, as tied weights do.
-    tensors = {
-        f"{group}.{name}": t.detach().cpu().contiguous().clone()
-        for group, state in groups.items()
-        for name, t in state.items()
-    }
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in flattened(groups).items()}
     with atomic_write(path, overwrite=True) as scratch:
         scratch.write_bytes(save(tensors, {runs.RECORD_KEY: json.dumps({"version": runs.VERSION} | record)}))
-
-
-def in_group(tensors: Mapping[str, Tensor], group: str) -> dict[str, Tensor]:
-    return {name.removeprefix(f"{group}."): tensor for name, tensor in tensors.items() if name.startswith(f"{group}.")}
 
 
 def _scalars(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

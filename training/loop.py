@@ -22,7 +22,7 @@ from . import folder as files
 from .config import Config, make_config, merged, read_settings
 from .data.dataset import subset
 from .data.task import Task, checksum, load_task
-from .distributed import barrier, choose_device, process_group, world
+from .distributed import barrier, choose_device, keeping_generators, process_group, world
 from .evaluation import score_run
 from .plots import save_plots
 from .trainer import Trainer
@@ -58,7 +58,7 @@ def train(
     if checked.model == "custom" and model is None:
         raise ValueError("this run trains a module of your own: pass it as `model`")
     device = choose_device(checked.device)
-    with process_group(device), torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with process_group(device), keeping_generators(device):
         files.check_usable(out, checked, resume=resume, overwrite=overwrite)
         console = Console(stderr=True, quiet=quiet or world()[0] > 0, markup=False, highlight=False, soft_wrap=True)
         return _run(out, checked, device, model, overwrite, console)

@@ -1,4 +1,4 @@
-"""The classifier's optimizer and schedule, and any optimizer's state as plain tensors."""
+"""The classifier's optimizer and its schedule."""
 
 import math
 from collections.abc import Sequence
@@ -39,16 +39,3 @@ def learning_rate(config: Config, epoch: int) -> float:
     if config.halve_every:
         return config.learning_rate * 0.5 ** (epoch // config.halve_every)
     return config.learning_rate * (0.01 + 0.99 * (1 + math.cos(math.pi * epoch / config.epochs)) / 2)
-
-
-def optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
-    state = optimizer.state_dict()["state"]
-    return {f"{number}.{key}": value for number, entry in state.items() for key, value in entry.items()}
-
-
-def load_optimizer_tensors(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
-    state: dict[int, dict[str, Tensor]] = {}
-    for name, tensor in tensors.items():
-        number, key = name.split(".")
-        state.setdefault(int(number), {})[key] = tensor
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -15,14 +15,14 @@ from .data.dataset import Array
 from .data.residency import upload
 from .data.task import Task, as_cloud
 from .distributed import average, broadcast, world
-from .folder import in_group
 from .methods import METHODS, make_objective
 from .metrics import measure
 from .objective import Network
-from .optimizers import learning_rate, load_optimizer_tensors, make_optimizer, optimizer_tensors, set_learning_rate
+from .optimizers import learning_rate, make_optimizer, set_learning_rate
 from .replay import Replayer, recorder_for
+from .state import in_group, load_optimizer_tensors, optimizer_tensors
 
-_POINTS_AT_ONCE = 2**17
+_POINTS_AT_ONCE = 2**17  # in one call of a method's `prepare`
 
 
 class Trainer:
@@ -56,10 +56,8 @@ class Trainer:
         row_seeds = upload(seeds(epoch_seed, len(self.task.train))[rows], self.device)
         stride = size * max(1, _POINTS_AT_ONCE // (size * self.config.points))
         for first in range(0, len(rows), stride):
-            clean, some_seeds = (
-                as_cloud(self.task.train, rows[first : first + stride], self.device),
-                row_seeds[first : first + stride],
-            )
+            clean = as_cloud(self.task.train, rows[first : first + stride], self.device)
+            some_seeds = row_seeds[first : first + stride]
             pieces = [_pieces(cloud, size) for cloud in (clean, self.method.prepare(clean, some_seeds))]
             yield from zip(*pieces, some_seeds.split(size), strict=True)
 
@@ -115,10 +113,11 @@ class Trainer:
             raise FloatingPointError(
                 f"the loss or a weight is not finite in epoch {epoch + 1}; try a lower learning_rate"
             )
-        record = {"epoch": epoch + 1, "loss": total.item() / steps, "learning_rate": learning_rate(self.config, epoch)}
+        record: dict[str, Any] = {"epoch": epoch + 1, "loss": total.item() / steps}
+        record["learning_rate"] = learning_rate(self.config, epoch)
         if self.holdout is not None:
-            scores = measure(self.network, self.holdout, self.task.class_parts, self.config.batch_size, self.device)
-            return record | {"holdout": scores} | self.method.report()
+            parts, size = self.task.class_parts, self.config.batch_size
+            record["holdout"] = measure(self.network, self.holdout, parts, size, self.device)
         return record | self.method.report()
 
     def result(self) -> dict[str, dict[str, Tensor]]:

@@ -10,11 +10,10 @@ from ...engine.modes import evaluating
 from ..config import Config
 from ..data.task import Task
 from ..distributed import average, broadcast
-from ..folder import in_group
 from ..objective import Network, cloud_losses
-from ..optimizers import load_optimizer_tensors, optimizer_tensors
-from ..outer.bilevel import mean_gradient
+from ..outer.gradients import mean_gradient
 from ..pointaugment import AugmentorNetwork, augmentor_loss
+from ..state import flattened, in_group, load_optimizer_tensors, optimizer_tensors
 from .base import Fixed
 
 
@@ -56,8 +55,7 @@ class PointAugment(Fixed):
         return {"displacement": distance.item()}
 
     def state_dict(self) -> dict[str, Tensor]:
-        groups = {"augmentor": self.augmentor.state_dict(), "optimizer": optimizer_tensors(self.optimizer)}
-        return {f"{group}.{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
+        return flattened({"augmentor": self.augmentor.state_dict(), "optimizer": optimizer_tensors(self.optimizer)})
 
     def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
         self.augmentor.load_state_dict(in_group(tensors, "augmentor"))

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from ...engine.cloud import Cloud
 from ...engine.modes import evaluating
 from ..objective import Network, cloud_losses
-from .bilevel import Weights, length, mean_gradient, stepped
+from ..state import flattened
+from .gradients import Weights, length, mean_gradient, stepped
 
 _MEMORY = 0.95
 EPSILON = 0.03  # the length, in the weights, of a finite difference
@@ -46,8 +47,7 @@ class Agreement:
         return ahead - behind
 
     def state_dict(self) -> dict[str, Tensor]:
-        kinds = {"gap": self.gap, "power": self.power}
-        return {f"{kind}.{name}": tensor for kind, tensors in kinds.items() for name, tensor in tensors.items()}
+        return flattened({"gap": self.gap, "power": self.power})
 
     def load_state_dict(self, tensors: Weights) -> None:
         for name, tensor in self.state_dict().items():

@@ -1,7 +1,5 @@
 """AdaPC's outer step: the augmentor descends the validation loss of a classifier that is one step further on."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
@@ -11,39 +9,10 @@ from ...engine.calling import seeds_for
 from ...engine.cloud import Cloud
 from ...engine.modes import evaluating
 from ...engine.operators.augmentors import Augmentor
-from ..distributed import average
+from ..distributed import average, keeping_generators
 from ..objective import Network, Objective, cloud_losses
-from ..optimizers import load_optimizer_tensors, optimizer_tensors
-
-Weights = Mapping[str, Tensor]
-
-
-def gradient(loss: Tensor, weights: Weights, *, create_graph: bool = False) -> Weights:
-    """Zero for a weight that the loss does not use."""
-    slopes = torch.autograd.grad(loss, list(weights.values()), create_graph=create_graph, materialize_grads=True)
-    return dict(zip(weights, slopes, strict=True))
-
-
-def mean_gradient(loss: Tensor, weights: Weights) -> Weights:
-    """The gradient, averaged over all processes."""
-    slopes = {name: slope.contiguous() for name, slope in gradient(loss, weights).items()}
-    average(list(slopes.values()))
-    return slopes
-
-
-def stepped(weights: Weights, direction: Weights, size: Tensor | float) -> Weights:
-    return {name: weight.detach() + size * direction[name] for name, weight in weights.items()}
-
-
-def length(direction: Weights) -> Tensor:
-    return torch.nn.utils.get_total_norm(list(direction.values())).clamp(min=1e-12)
-
-
-@contextmanager
-def _same_dropout(device: torch.device) -> Iterator[None]:
-    """Puts torch's generators back afterwards, so that the next pass draws the same masks."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        yield
+from ..state import load_optimizer_tensors, optimizer_tensors
+from .gradients import Weights, gradient, length, mean_gradient, stepped
 
 
 class Bilevel:
@@ -86,7 +55,7 @@ class Bilevel:
         points = augmented.points.detach()
 
         def training_loss(at: Weights, points: Tensor) -> Tensor:
-            with _same_dropout(points.device):
+            with keeping_generators(points.device):  # so that every pass draws the same dropout masks
                 return self.objective(self.network.at(at), train, augmented._replace(points=points))
 
         if self.exact:

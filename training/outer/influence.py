@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...engine.cloud import Cloud
 from ..objective import cloud_losses
 from .agreement import EPSILON, Agreement
-from .bilevel import Weights, length, mean_gradient, stepped
+from .gradients import Weights, length, mean_gradient, stepped
 
 _DECAY = 0.002  # damps the solve, and forgets a model that has since moved on
 

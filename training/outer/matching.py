@@ -23,7 +23,7 @@ from ...engine.operators.augmentors import GaussianAugmentor
 from ...engine.primitives import split
 from ..distributed import average
 from .agreement import Agreement
-from .bilevel import Weights, gradient
+from .gradients import Weights, gradient
 
 _DRAWS = 4  # for each of half the batch's clouds
 _NARROWING = 0.03  # a steady pull on each spread, so that one which nothing supports does not drift wide

@@ -19,7 +19,7 @@ from ...engine.primitives import split
 from ...engine.ranges import ranges_of, with_values
 from ..distributed import average
 from ..objective import augmented_by
-from .bilevel import Weights
+from .gradients import Weights
 from .influence import Influence
 
 _PROBE = 0.4  # how far the two trials lie from a range, as a logarithm; nearer ones differ mostly by noise
