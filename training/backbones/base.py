@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ...engine.primitives import soft_targets
+
 
 class Prediction(NamedTuple):
     logits: Tensor
@@ -88,10 +90,11 @@ def pooled_linear(linear: nn.Linear, values: Tensor) -> Tensor:
     return (rows * linear.weight).sum(2) + linear.bias
 
 
-def one_hot(category: Tensor | None, count: int, model: Tensor) -> Tensor:
+def class_rows(category: Tensor | None, count: int, like: Tensor) -> Tensor:
+    """What a segmenter is told of each cloud's class: one-hot rows, in the type of `like`."""
     if category is None:
         raise ValueError("a segmenter needs each cloud's class as its second argument")
-    return (category.unsqueeze(1) == torch.arange(count, device=category.device)).to(model.dtype)
+    return soft_targets(category, count, like)
 
 
 def grouped(values: Tensor, index: Tensor) -> Tensor:

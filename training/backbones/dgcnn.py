@@ -11,10 +11,10 @@ from .base import (
     JoinLayer,
     Layer,
     Prediction,
+    class_rows,
     grouped,
     head,
     layers,
-    one_hot,
     pooled,
     pooled_linear,
     wants_gradient,
@@ -91,7 +91,7 @@ class DGCNNSegmenter(Backbone):
     def predict(self, points: Tensor, category: Tensor | None) -> Prediction:
         local = self.edges(points @ self.aligner(pooled(self.transform(points), 1)))
         features = pooled(self.embed(local), 1)
-        shared = torch.cat([features, self.label(one_hot(category, self.categories, features))], 1)
+        shared = torch.cat([features, self.label(class_rows(category, self.categories, features))], 1)
         return Prediction(self.head(self.join(local, shared)), features, None)
 
 
@@ -150,5 +150,5 @@ class SmallDGCNNSegmenter(Backbone):
 
     def predict(self, points: Tensor, category: Tensor | None) -> Prediction:
         local, features = self.edges(points)
-        shared = torch.cat([features, one_hot(category, self.categories, features)], 1)
+        shared = torch.cat([features, class_rows(category, self.categories, features)], 1)
         return Prediction(self.head(self.join(local, shared)), features, None)

@@ -6,7 +6,18 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from .base import Aligner, Backbone, JoinLayer, Prediction, head, layers, one_hot, pooled, pooled_linear, wants_gradient
+from .base import (
+    Aligner,
+    Backbone,
+    JoinLayer,
+    Prediction,
+    class_rows,
+    head,
+    layers,
+    pooled,
+    pooled_linear,
+    wants_gradient,
+)
 
 
 class _TNet(nn.Module):
@@ -57,7 +68,7 @@ class PointNetSegmenter(Backbone):
             values = layer(values)
             levels.append(values)
         features = pooled(values, 1)
-        shared = torch.cat([features, one_hot(category, self.categories, features)], 1)
+        shared = torch.cat([features, class_rows(category, self.categories, features)], 1)
         return Prediction(self.head(self.join(torch.cat(levels, 2), shared)), features, _orthogonality(matrix))
 
 
@@ -102,5 +113,5 @@ class SmallPointNetSegmenter(Backbone):
     def predict(self, points: Tensor, category: Tensor | None) -> Prediction:
         local = self.first(points)
         features = pooled(self.second(local.relu()), 1).relu()
-        shared = self.context(torch.cat([features, one_hot(category, self.categories, features)], 1))
+        shared = self.context(torch.cat([features, class_rows(category, self.categories, features)], 1))
         return Prediction(self.head((local + shared.unsqueeze(1)).relu()), features, None)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ...engine.primitives import farthest_points, neighbours, take, within
-from .base import Backbone, JoinLayer, Layer, Prediction, grouped, head, layers, one_hot, pooled
+from .base import Backbone, JoinLayer, Layer, Prediction, class_rows, grouped, head, layers, pooled
 
 
 class _Abstraction(nn.Module):
@@ -70,4 +70,6 @@ class PointNet2Segmenter(Backbone):
         values = self.to_coarse(self.join(coarse_values, features))
         values = self.to_fine(torch.cat([_interpolated(fine, coarse, values), fine_values], 2))
         values = torch.cat([_interpolated(points, fine, values), points], 2)
-        return Prediction(self.head(self.to_points(values, one_hot(category, self.categories, values))), features, None)
+        return Prediction(
+            self.head(self.to_points(values, class_rows(category, self.categories, values))), features, None
+        )

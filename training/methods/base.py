@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...engine.cloud import Cloud
 from ...engine.compose import Compose
 from ...engine.pipeline_file import from_document, load
-from ..backbones.base import one_hot
+from ...engine.primitives import soft_targets
 from ..config import Config
 from ..data.dataset import Array
 from ..data.task import Task
@@ -64,7 +64,7 @@ class Fixed(Method):
         """`cloud` with a target that the pipeline can carry: for a mixer, each class's probability."""
         if not self.pipeline.mixes or cloud.target is None or cloud.labels is not None:
             return cloud
-        return cloud._replace(target=one_hot(cloud.target, len(self.task.classes), cloud.points))
+        return cloud._replace(target=soft_targets(cloud.target, len(self.task.classes), cloud.points))
 
     def prepare(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         return augmented_by(self.pipeline, self.ready(cloud), seeds)
