@@ -10,7 +10,9 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ..engine.files.strict_yaml import parse_yaml
+from ..engine.operator import Operator
 from ..engine.options import Axis, Count, Factors, NonNegative, Positive, Probability, nearest
+from ..engine.pipeline_file import with_weights
 from ..engine.presets import preset_names
 from .recipes import find_config
 
@@ -176,6 +178,8 @@ def read_settings(source: str | os.PathLike[str], find: Callable[[Any], Path] = 
 
 def make_config(settings: Mapping[str, Any]) -> Config:
     """Validated settings, with folders made absolute. Raises ValueError, naming the key, for a bad one."""
+    if isinstance(settings.get("pipeline"), Operator):
+        settings = {**settings, "pipeline": with_weights(settings["pipeline"])}
     config = validate(Config, settings)
     names = {"data": [BUILT_IN], "validation": [BUILT_IN], "pipeline": preset_names()}  # these win over a folder's
     paths = {key: at for key in names if isinstance(at := getattr(config, key), str) and at not in names[key]}

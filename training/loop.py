@@ -3,8 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
 from torch import nn
 
 from ..engine import runs
-from ..engine.operator import Operator
-from ..engine.pipeline_file import load, save, to_document, with_weights
+from ..engine.pipeline_file import load, save, to_document
 from . import folder as files
 from .config import Config, make_config, merged, read_settings
 from .data.dataset import subset
 from .data.task import Task, checksum, load_task
 from .distributed import barrier, choose_device, keeping_generators, process_group, world
-from .evaluation import score_run
+from .evaluation import Scorer
 from .plots import save_plots
+from .progress import epoch_line, make_console, progress_bar
 from .trainer import Trainer
 
 
@@ -52,22 +50,25 @@ def train(
     settings = merged(
         read_settings(config) if config else {}, settings | ({} if model is None else {"model": "custom"})
     )
-    if isinstance(settings.get("pipeline"), Operator):
-        settings["pipeline"] = with_weights(settings["pipeline"])
     checked = make_config(merged(files.stored_settings(out), settings) if resume and runs.is_run(out) else settings)
-    if checked.model == "custom" and model is None:
-        raise ValueError("this run trains a module of your own: pass it as `model`")
     device = choose_device(checked.device)
     with process_group(device), keeping_generators(device):
         files.check_usable(out, checked, resume=resume, overwrite=overwrite)
-        console = Console(stderr=True, quiet=quiet or world()[0] > 0, markup=False, highlight=False, soft_wrap=True)
-        return _run(out, checked, device, model, overwrite, console)
+        return finish_run(out, checked, load_task(checked), device, model, overwrite=overwrite, quiet=quiet)
 
 
-def _run(
-    out: Path, config: Config, device: torch.device, model: nn.Module | None, overwrite: bool, console: Console
+def finish_run(
+    out: Path,
+    config: Config,
+    task: Task,
+    device: torch.device,
+    model: nn.Module | None,
+    *,
+    overwrite: bool = False,
+    quiet: bool = False,
 ) -> dict[str, float]:
-    task, search = load_task(config), []
+    """`train` on data that is loaded, into a folder that has passed `check_usable`. It reseeds torch."""
+    console, search = make_console(quiet), []
     console.print(task.summary())
     retrains = config.method == "learned" or (config.method == "adapc" and config.adapc.retrain)
     # Bad data or settings fail here, before anything is written.
@@ -77,14 +78,14 @@ def _run(
         start = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
         console.print("Learning the augmentation")
         _begin(out / files.SEARCH, trainer.config, False)
-        search = _fit(out / files.SEARCH, trainer, console)
+        search = _fit(out / files.SEARCH, trainer, "Searching", console)
         console.print("Training afresh with it")
         trainer.model.load_state_dict(start)
         frozen = config.model_copy(update={"method": "fixed", "pipeline": str(out / files.SEARCH)})
         trainer = Trainer(frozen, task, device, trainer.model)
-    history = _fit(out, trainer, console)
+    history = _fit(out, trainer, "Training", console)
 
-    results = score_run(out, config, task.mismatched(task.test), device, trainer.model)
+    results = Scorer(out, device, config.batch_size, trainer.model).scores(task.mismatched(task.test))
     if world()[0] == 0:
         save_plots(out, history, search or history, config.mismatch)
         if config.method == "learned":
@@ -111,7 +112,7 @@ def _begin(out: Path, config: Config, overwrite: bool) -> None:
     barrier()
 
 
-def _fit(out: Path, trainer: Trainer, console: Console) -> list[dict[str, Any]]:
+def _fit(out: Path, trainer: Trainer, label: str, console: Console) -> list[dict[str, Any]]:
     """Runs the epochs that the checkpoint in `out` lacks, and returns the records of all of them."""
     config, task, leader = trainer.config, trainer.task, world()[0] == 0
     about: dict[str, Any] = {"method": config.method, "classes": task.classes, "class_parts": task.class_parts}
@@ -126,7 +127,7 @@ def _fit(out: Path, trainer: Trainer, console: Console) -> list[dict[str, Any]]:
         trainer.load_state(tensors)
 
     events = closing(files.open_events(out, history)) if leader else nullcontext()
-    with events as writer, _progress(config.epochs, console) as advance:
+    with events as writer, progress_bar(label, config.epochs, console) as advance:
         for epoch in range(len(history), config.epochs):
             start = time.perf_counter()
             history.append(trainer.run_epoch(epoch, advance) | {"seconds": time.perf_counter() - start})
@@ -134,7 +135,7 @@ def _fit(out: Path, trainer: Trainer, console: Console) -> list[dict[str, Any]]:
             if leader:
                 _save_epoch(out, trainer, about, history)
                 files.log_epoch(writer, history[-1])
-            console.print(_line(history[-1], config.epochs))
+            console.print(epoch_line(history[-1], config.epochs))
     if leader:
         files.write_history(out, history)  # a kill may have come just after the last checkpoint
     barrier()
@@ -154,20 +155,3 @@ def _save_epoch(out: Path, trainer: Trainer, about: dict[str, Any], history: lis
         files.write_tensors(out / runs.WEIGHTS, about | now, trainer.result())
     files.write_tensors(out / files.CHECKPOINT, about | {"history": history}, trainer.state())
     files.write_history(out, history)
-
-
-@contextmanager
-def _progress(epochs: int, console: Console) -> Iterator[Callable[[float], None]]:
-    """Yields a function that moves a bar, which only a terminal shows."""
-    columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=console.quiet or not console.is_terminal) as bar:
-        task = bar.add_task("Training", total=epochs)
-        yield lambda done: bar.update(task, completed=done)
-
-
-def _line(record: dict[str, Any], epochs: int) -> str:
-    held = record.get("holdout", {})
-    values = {"loss": record["loss"], "held-out accuracy": held.get("accuracy"), "held-out mIoU": held.get("miou")}
-    values |= {"alpha": record.get("alpha"), "angle": record.get("learned", {}).get("angle", {}).get("mean")}
-    shown = ", ".join(f"{name} {value:.3f}" for name, value in values.items() if value is not None)
-    return f"epoch {record['epoch']}/{epochs}: {shown}"

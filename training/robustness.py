@@ -48,7 +48,7 @@ def robustness_scores(score: Callable[[Split], float], test: Split, up: str) -> 
 
 
 def corruption_errors(scores: Mapping[str, list[float]], baseline: Mapping[str, list[float]]) -> dict[str, Any]:
-    """ "ce", each corruption's error over the baseline's, and their mean "mce". None where the baseline made none."""
+    """Each corruption's error over the baseline's as "ce", and their mean as "mce". None if that made no error."""
     ratios: dict[str, float | None] = {
         kind: (1 - fmean(scores[kind])) / errors if (errors := 1 - fmean(baseline[kind])) else None
         for kind in CORRUPTIONS

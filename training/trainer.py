@@ -13,7 +13,7 @@ from .backbones import make_backbone
 from .config import Config
 from .data.dataset import Array
 from .data.residency import upload
-from .data.task import Task, as_cloud
+from .data.task import Task, as_cloud, part_count
 from .distributed import average, broadcast, world
 from .methods import METHODS, make_objective
 from .metrics import measure
@@ -35,8 +35,11 @@ class Trainer:
             raise ValueError(
                 f"batch_size={config.batch_size} must divide among {self.processes} processes, with 2 or more each"
             )
+        if config.model == "custom" and model is None:
+            raise ValueError("this run trains a module of your own: pass it as `model`")
         torch.manual_seed(config.seed)
-        self.model = (make_backbone(config.model, len(task.classes), task.parts) if model is None else model).to(device)
+        parts = part_count(task.class_parts)
+        self.model = (make_backbone(config.model, len(task.classes), parts) if model is None else model).to(device)
         self.network, self.objective = Network(self.model), make_objective(config)
         self.weights = list(self.network.weights().values())
         broadcast(list(self.model.state_dict().values()))  # each process may have made its own

@@ -7,9 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...engine.operator import Operator
 from ...engine.options import nearest
-from ...engine.pipeline_file import with_weights
 from ..config import METHOD_NAMES, Config, Section, make_config, merged, read_settings, validate
 from .plans import PLANS
 
@@ -74,12 +72,10 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def _settings(name: str, entry: Any) -> dict[str, Any]:
+    """An entry in any of its forms as settings. An empty one means what its name does."""
     entry = name if entry in (None, "", {}) else entry
     settings = _parsed(entry) if isinstance(entry, str) else entry
-    settings = dict(settings) if isinstance(settings, Mapping) else {"pipeline": entry}
-    if isinstance(settings.get("pipeline"), Operator):
-        settings["pipeline"] = with_weights(settings["pipeline"])
-    return settings
+    return dict(settings) if isinstance(settings, Mapping) else {"pipeline": entry}
 
 
 def make_plan(

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from rich.console import Console
 from torch import nn
 
 from ...engine import runs
 from ...engine.operators.corruption import CORRUPTIONS
 from .. import folder as files
 from ..config import Config
-from ..data.task import checksum, load_task
-from ..evaluation import evaluate
-from ..loop import train
+from ..data.task import Task, checksum, load_task
+from ..distributed import choose_device, keeping_generators, process_group
+from ..evaluation import Scorer
+from ..loop import finish_run
+from ..progress import make_console
 from ..robustness import corruption_errors
 from ..trainer import Trainer
 from .plan import AUGMENTATION, folder_name, make_plan
@@ -38,20 +39,22 @@ def _fresh(model: Any, seed: int) -> nn.Module | None:
         return model()
 
 
-def _outcome(folder: Path, config: Config, model: nn.Module | None, robustness: bool) -> dict[str, Any]:
+def _outcome(folder: Path, config: Config, task: Task, model: nn.Module | None, robustness: bool) -> dict[str, Any]:
     """Finishes a run, if it is not finished, and scores it."""
-    settings: dict[str, Any] = config.model_dump() | ({} if model is None else {"model": model})
-    outcome: dict[str, Any] = {"seed": config.seed, **train(folder, resume=True, quiet=True, **settings)}
+    device = choose_device(config.device)
+    with process_group(device), keeping_generators(device):
+        outcome: dict[str, Any] = {"seed": config.seed, **finish_run(folder, config, task, device, model, quiet=True)}
     stages = [stage for stage in (folder / files.SEARCH, folder) if runs.is_run(stage)]
     outcome["seconds"] = sum(record["seconds"] for stage in stages for record in files.read_history(stage))
     path = folder / files.ROBUSTNESS
     if robustness and not path.is_file():
-        scores = evaluate(folder, model=model, robustness=True, device=config.device)
-        files.write_text(path, json.dumps({key: scores[key] for key in ("corruptions", "transforms")}) + "\n")
+        scores = Scorer(folder, device, config.batch_size, model).robustness(task.mismatched(task.test))
+        files.write_text(path, json.dumps(scores) + "\n")
     return outcome | (json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {})
 
 
 def _with_mce(outcomes: Outcomes, baseline: str) -> Scores:
+    """Adds to each run its errors under corruption, against the mean of the baseline's runs."""
     known = [run["corruptions"] for run in outcomes[baseline] if "corruptions" in run]
     mean: dict[str, Any] = (
         {kind: np.mean([run[kind] for run in known], 0).tolist() for kind in CORRUPTIONS} if known else {}
@@ -64,18 +67,20 @@ def _with_mce(outcomes: Outcomes, baseline: str) -> Scores:
     }
 
 
-def _rehearsed(configs: dict[str, Config], model: Any) -> dict[str, Any]:
-    """What all runs share. Sets each entry up, so that a slip in the last does not show only after hours."""
-    first = next(iter(configs.values()))
-    task = load_task(first)
+def _check_entries(configs: dict[str, Config], task: Task, model: Any) -> None:
+    """Sets each entry up, so that a slip in the last does not show only after hours."""
     for name, config in configs.items():
         try:
             with torch.random.fork_rng([]):
                 Trainer(config, task, torch.device("cpu"), _fresh(model, 0))
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
+
+
+def _shared(config: Config, task: Task) -> dict[str, Any]:
+    """What all runs of a comparison have in common."""
     arrays = [array for split in (task.train, task.test) for array in vars(split).values() if array is not None]
-    shared = first.model_dump(mode="json", exclude={*AUGMENTATION, *files.FREE_TO_CHANGE, "seed"})
+    shared = config.model_dump(mode="json", exclude={*AUGMENTATION, *files.FREE_TO_CHANGE, "seed"})
     return shared | {"checksum of the data": checksum(arrays)}
 
 
@@ -135,7 +140,10 @@ def compare(
     changes["settings"] = settings | ({} if model is None else {"model": "custom"})
     checked, out = make_plan(plan, entries, changes), Path(out)
     configs = checked.configs()
-    shared = _rehearsed(configs, model)
+    first = next(iter(configs.values()))
+    task = load_task(first)  # which no entry or seed changes
+    _check_entries(configs, task, model)
+    shared = _shared(first, task)
     outcomes = _earlier(out, shared)
     jobs = [  # seed by seed, so that a stopped comparison is still a fair one
         (name, out / RUNS / f"{folder_name(name)}-seed{seed}", one.model_copy(update={"seed": seed}))
@@ -148,9 +156,9 @@ def compare(
     baseline = checked.baseline or next(iter(outcomes))
     _publish(out, shared, outcomes, baseline)
 
-    console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
+    console = make_console(quiet)
     for name, folder, one in jobs:
-        outcome = _outcome(folder, one, _fresh(model, one.seed), checked.robustness)
+        outcome = _outcome(folder, one, task, _fresh(model, one.seed), checked.robustness)
         outcomes[name][one.seed - 1 : one.seed] = [outcome]
         scores, key = _publish(out, shared, outcomes, baseline), "miou" if one.segmentation else "accuracy"
         console.print(f"{name}, seed {one.seed} of {checked.seeds}: {key} {outcome[key]:.3f}")

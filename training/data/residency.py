@@ -21,10 +21,11 @@ def upload(array: Array, device: torch.device) -> Tensor:
 
 
 def rows_of(split: Split, rows: Array | slice, device: torch.device) -> Fields:
-    """The points, parts and target of `rows`."""
+    """Copies of the points, parts and target of `rows`, which a model may change in place."""
+    rows = np.arange(len(split))[rows]  # so a slice gives no view, and a bad row is an IndexError even on a GPU
     if (copy := _resident(split, device)) is None:
         return [None if array is None else upload(array[rows], device) for array in _arrays(split)]
-    index = upload(np.arange(len(split))[rows], device)  # so a bad row is an IndexError, not a fault of the GPU
+    index = upload(rows, device)
     return [None if tensor is None else tensor.index_select(0, index) for tensor in copy]
 
 

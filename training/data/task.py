@@ -34,10 +34,6 @@ class Task:
     mismatch: Mismatch
     fingerprint: int
 
-    @property
-    def parts(self) -> int | None:
-        return None if self.class_parts is None else 1 + max(part for parts in self.class_parts for part in parts)
-
     def mismatched(self, split: Split) -> Split:
         return mismatched(split, self.mismatch, self.up)
 
@@ -50,6 +46,11 @@ class Task:
         }
         shapes = ", ".join(f"{len(split):,} {role}" for role, split in sizes.items() if split)
         return f"{len(self.classes)} classes, {self.up} up; shapes: {shapes}"
+
+
+def part_count(class_parts: list[list[int]] | None) -> int | None:
+    """How many logits a segmenter gives each point. None for classification."""
+    return None if class_parts is None else 1 + max(part for parts in class_parts for part in parts)
 
 
 def mismatched(split: Split, mismatch: Mismatch, up: Axis) -> Split:
