@@ -42,7 +42,9 @@ def test_a_bulk_run_counts_its_files(tmp_path):
 
 @pytest.mark.slow
 def test_training_prints_its_epochs_above_the_bar(tmp_path):
-    settings = "--data", "shapes", "--model", "pointnet-small", "--points", 32, "--epochs", 2, "--method", "none"
+    settings = "--data", "shapes", "--model", "pointnet-small", "--points", 32, "--epochs", 2, "--method", "adapc"
     shown = on_a_terminal("train", *settings, "--out", tmp_path / "run")
-    assert re.search(r"Training .* \d+%", shown) and f"{ERASE_LINE}epoch 1/2" in shown
+    search, training = shown.split("Training afresh")
+    assert re.search(r"Searching .* \d+%", search) and "Training" not in search
+    assert re.search(r"Training .* \d+%", training) and f"{ERASE_LINE}epoch 1/2" in training
     assert_bar_is_cleared(shown, '{"epoch"')

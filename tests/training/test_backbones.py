@@ -50,6 +50,11 @@ def test_segmenters_script_and_take_clouds_smaller_than_their_groups(name):
         torch.testing.assert_close(torch.jit.script(model)(*inputs), model(*inputs))
 
 
+def test_a_segmenter_refuses_a_class_that_it_does_not_know():
+    with pytest.raises(ValueError, match="from 0 to 5"):
+        make_backbone("pointnet-small", 6, 3)(torch.rand(1, 7, 3), torch.tensor([6]))
+
+
 def test_an_edge_convolution_equals_its_textbook_form():
     convolution, values = _EdgeConv(4, 5, 7).double(), torch.randn(2, 20, 5, dtype=torch.float64)
     others = torch.stack([rows[torch.cdist(rows, rows).argsort(1)[:, :4]] for rows in values])

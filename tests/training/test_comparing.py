@@ -13,13 +13,15 @@ from pointmorph.training.comparison.plan import make_plan
 from pointmorph.training.comparison.plans import PLANS
 from pointmorph.training.comparison.report import table
 from pointmorph.training.config import make_config
+from pointmorph.training.data import task
 from pointmorph.training.data.dataset import Split
 from pointmorph.training.data.task import load_task
 from pointmorph.training.robustness import DGCNN, corruption_errors, robustness_scores
 from tests.clouds import blobs
 from tests.processes import run
-from tests.training.test_runs import ONE_THREAD, SMALL, train
+from tests.training.runs import SMALL, one_thread, train, write_two_classes
 
+pytestmark = pytest.mark.usefixtures("without_gpu")
 QUICK = SMALL | {"epochs": 1, "points": 16}
 
 
@@ -60,7 +62,7 @@ def test_a_comparison_of_ones_own_module_notices_changed_data_and_weights(tmp_pa
         own = {"data": tmp_path / "data", "up": "y", "model": lambda: Classifier(2), "seeds": 1, "quiet": True}
         return pm.compare(tmp_path / "out", {"learned": tmp_path / "learned.yaml"}, **QUICK | own)
 
-    write(0)
+    write_two_classes(tmp_path / "data", 10)
     pm.save(pm.Compose(pm.GaussianAugmentor()), tmp_path / "learned.yaml")
     assert compare() == compare()
     changed = pm.Compose(pm.GaussianAugmentor())
@@ -68,9 +70,28 @@ def test_a_comparison_of_ones_own_module_notices_changed_data_and_weights(tmp_pa
     pm.save(changed, tmp_path / "learned.yaml")
     with pytest.raises(ValueError, match="pipeline's weights changed"):
         compare()
-    write(1)
+    write_two_classes(tmp_path / "data", 10, seed=1)
     with pytest.raises(ValueError, match="checksum of the data"):
         compare()
+
+
+def test_a_comparison_loads_its_data_once_and_scores_as_evaluate_does(tmp_path, monkeypatch):
+    load, loads = task.load_dataset, []
+    monkeypatch.setattr(task, "load_dataset", lambda *args: loads.append(args) or load(*args))
+    shared = QUICK | {"pose": {"std_degrees": 20}, "mismatch": {"degrees": 30}, "pipeline": pm.Compose(pm.Jitter())}
+    (scores,) = pm.compare(tmp_path, ["none", "fixed"], seeds=1, robustness=True, quiet=True, **shared)["fixed"]
+    assert len(loads) == 1 and isinstance(pm.load(tmp_path / "runs/fixed-seed1").steps[0], pm.Jitter)
+    alone = pm.evaluate(tmp_path / "runs/fixed-seed1", robustness=True)
+    assert all(scores[key] == alone[key] for key in ("loss", "corruptions", "transforms"))
+
+
+def test_a_baseline_may_be_a_module_of_ones_own(tmp_path):
+    model = Classifier(6)
+    for name, own in {"built-in": {}, "first": {"model": Classifier(6)}, "second": {"model": Classifier(6)}}.items():
+        train(tmp_path / name, **QUICK | own)
+    for name in ("built-in", "second"):
+        assert pm.evaluate(tmp_path / name, model=model, baseline=tmp_path / "first")["mce"] > 0
+    assert model.head[0].weight.equal(pm.load_model(tmp_path / "second", Classifier(6)).head[0].weight)
 
 
 def test_what_an_entry_inherits():
@@ -83,10 +104,12 @@ def test_what_an_entry_inherits():
 @pytest.mark.slow
 def test_the_commands(tmp_path):
     flags = [text for key, value in QUICK.items() for text in ("--set", f"{key}={value}")]
-    printed = run("compare", "none", "learned:conventional", "--out", tmp_path, "--seeds", "1", *flags, env=ONE_THREAD)
+    printed = run(
+        "compare", "none", "learned:conventional", "--out", tmp_path, "--seeds", "1", *flags, env=one_thread()
+    )
     assert "| learned:conventional | 1 |" in printed.stdout, printed.stderr
     plain, learned = (tmp_path / "runs" / f"{name}-seed1" for name in ("none", "learned-conventional"))
-    got = json.loads(run("evaluate", learned, "--robustness", "--baseline", plain, env=ONE_THREAD).stdout)
+    got = json.loads(run("evaluate", learned, "--robustness", "--baseline", plain, env=one_thread()).stdout)
     own = pm.evaluate(plain, robustness=True)
     assert own["mce"] is None and own["baseline"] is None  # the published figures are for other classes
     errors = [[1 - np.mean(levels) for levels in one["corruptions"].values()] for one in (got, own)]
@@ -120,7 +143,7 @@ def test_unaligned_poses_turn_every_split_and_evaluate_alike(tmp_path):
     pose = {"degrees": 60, "std_degrees": 10}
     plain, posed = (load_task(make_config(QUICK | change)) for change in ({}, {"pose": pose}))
     for name in ("train", "test"):
-        (x, _, z), (u, _, w) = (getattr(task, name).points.T for task in (plain, posed))
+        (x, _, z), (u, _, w) = (getattr(made, name).points.T for made in (plain, posed))
         degrees = np.degrees(np.arctan2((u * z - w * x).sum(0), (u * x + w * z).sum(0)))
         assert (degrees.mean(), degrees.std()) == pytest.approx((60, 10), abs=4)
     assert train(tmp_path, **QUICK, pose=pose) == pm.evaluate(tmp_path)

@@ -13,8 +13,9 @@ from pointmorph.training.outer.influence import _DECAY, Influence
 from pointmorph.training.pointaugment import AugmentorNetwork, augmentor_loss
 from pointmorph.training.trainer import Trainer
 from tests.clouds import assert_same_points, blobs
-from tests.training.test_runs import SMALL, history, train
+from tests.training.runs import SMALL, history, train
 
+pytestmark = pytest.mark.usefixtures("without_gpu")
 CPU = torch.device("cpu")
 
 

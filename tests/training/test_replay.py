@@ -17,6 +17,7 @@ from pointmorph.training.methods.base import Method
 from pointmorph.training.objective import Network, Objective
 from pointmorph.training.rehearsal import Rehearsal
 from pointmorph.training.replay import CudaRecorder, Replayer
+from pointmorph.training.state import flattened
 from tests.training.tape import TapeRecorder
 
 SMALL = {"data": "shapes", "points": 16, "per_class": 5, "batch_size": 4, "epochs": 3, "method": "none"}
@@ -54,7 +55,7 @@ def outcome(made, epochs=range(3)):
 
 
 def flat(made):
-    return {f"{group}.{name}": t.clone() for group, state in made.state().items() for name, t in state.items()}
+    return {name: tensor.clone() for name, tensor in flattened(made.state()).items()}
 
 
 def assert_same(first, second):
@@ -214,7 +215,7 @@ def train_together(rank, folder):
     dist.destroy_process_group()
 
 
-def test_one_process_may_replay_while_another_does_not(tmp_path):
+def test_one_process_may_replay_while_another_does_not(tmp_path, loopback):
     torch.multiprocessing.spawn(train_together, (tmp_path,), nprocs=2)
 
 

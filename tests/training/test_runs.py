@@ -1,10 +1,9 @@
 """Whole runs: their files, resuming, several processes, and what they end in."""
 
 import json
-import os
+import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +20,18 @@ from pointmorph.training.data.task import load_task
 from pointmorph.training.metrics import part_scores
 from pointmorph.training.recipes import recipe_names
 from tests.clouds import assert_same_points, blobs
-from tests.processes import COMMAND, run
+from tests.processes import run
+from tests.training.runs import SMALL, history, one_thread, train, write_two_classes
 
-SMALL = {"data": "shapes", "model": "pointnet-small", "points": 32, "epochs": 3, "per_class": 12, "batch_size": 12}
+pytestmark = pytest.mark.usefixtures("without_gpu")
 FLAGS = [text for key, value in SMALL.items() for text in (f"--{key.replace('_', '-')}", str(value))]
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+KILLER = """
+import os, signal
+from pointmorph.training.trainer import Trainer
+
+run_epoch = Trainer.run_epoch
+Trainer.run_epoch = lambda self, epoch, bar: os.kill(os.getpid(), signal.SIGKILL) if epoch else run_epoch(self, 0, bar)
+"""
 METHODS = {
     "none": {"method": "none", "optimizer": "sgd"},
     "fixed-parts": {"method": "fixed", "task": "segmentation", "pipeline": "conventional"},
@@ -45,14 +51,6 @@ METHODS = {
     "learned": {"method": "learned", "pipeline": "wolfmix", "learned": {"search": 1, "every": 1}},
     "pointaugment": {"method": "pointaugment", "pointaugment": {"width": 16}},
 }
-
-
-def train(out, **settings):
-    return pm.train(out, quiet=True, **SMALL | settings)
-
-
-def history(out):
-    return [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
 
 
 def assert_same_run(one, other, **tolerance):
@@ -83,48 +81,23 @@ def test_a_run_that_is_interrupted_at_each_write_resumes_to_the_same_weights(nam
 
 
 def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
-    settings = {"model": "dgcnn", "method": "augtune", "points": 8, "per_class": 4, "epochs": 4}
+    settings = {"model": "dgcnn", "method": "augtune", "points": 8, "per_class": 4, "epochs": 2}
     flags = [*FLAGS, *(text for key, value in settings.items() for text in ("--set", f"{key}={value}"))]
-    with subprocess.Popen([*COMMAND, "train", "--out", tmp_path / "killed", *flags], env=ONE_THREAD) as process:
-        while process.poll() is None and not (tmp_path / "killed" / "metrics.jsonl").exists():
-            time.sleep(0.01)
-        process.kill()
-    assert not (tmp_path / "killed" / "test.json").exists()
-    resumed = run("train", "--out", tmp_path / "killed", "--resume", env=ONE_THREAD)
+    (tmp_path / "killer.py").write_text(KILLER)
+    killed = run("train", "--out", "killed", *flags, "--import", "killer", cwd=tmp_path, env=one_thread())
+    assert killed.returncode == -signal.SIGKILL and len(history(tmp_path / "killed")) == 1, killed.stderr
+    resumed = run("train", "--out", tmp_path / "killed", "--resume", env=one_thread())
     assert json.loads(resumed.stdout) == train(tmp_path / "whole", **settings)
     assert_same_run(tmp_path / "whole", tmp_path / "killed")
-    assert run("evaluate", tmp_path / "killed", env=ONE_THREAD).stdout == resumed.stdout
+    assert run("evaluate", tmp_path / "killed", env=one_thread()).stdout == resumed.stdout
 
 
 @pytest.mark.parametrize("hypergradient", ["matching", "exact"])
-def test_two_ranks_give_what_one_process_gives(hypergradient, tmp_path):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr",
-        "127.0.0.1",
-        "--nproc-per-node",
-        "2",
-    ]
-    flags = [
-        "--method",
-        "adapc",
-        "--set",
-        f"adapc.hypergradient={hypergradient}",
-        "--set",
-        "optimizer=sgd",
-        "--device",
-        "cpu",
-    ]
-    command = [*launch, "-m", "pointmorph", "train", "--out", tmp_path / "two", *FLAGS, *flags]
-    subprocess.run(
-        command,
-        check=True,
-        timeout=600,
-        env=ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
-    )
+def test_two_ranks_give_what_one_process_gives(hypergradient, tmp_path, loopback):
+    launch = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2 -m pointmorph"
+    flags = f"--method adapc --set adapc.hypergradient={hypergradient} --set optimizer=sgd"
+    command = [sys.executable, *launch.split(), "train", "--out", tmp_path / "two", *FLAGS, *flags.split()]
+    subprocess.run(command, check=True, timeout=600, env=one_thread())
     train(tmp_path / "one", method="adapc", optimizer="sgd", adapc={"hypergradient": hypergradient})
     assert_same_run(tmp_path / "one" / "search", tmp_path / "two" / "search", rtol=1e-2, atol=2e-4)
     assert load_file(tmp_path / "two" / "weights.safetensors")["pipeline.steps.0.mean"].abs().max() > 1e-3
@@ -133,21 +106,10 @@ def test_two_ranks_give_what_one_process_gives(hypergradient, tmp_path):
 
 def test_adapc_finds_a_hidden_pose_and_the_run_loads_saves_and_exports(tmp_path):
     out = tmp_path / "run"
-    results = train(
-        out,
-        method="adapc",
-        mismatch={"degrees": -40},
-        per_class=None,
-        points=96,
-        epochs=16,
-        batch_size=24,
-        adapc={"search": 0.7},
-    )
-    records = history(out)
-    assert (
-        np.degrees(history(out / "search")[-1]["learned"]["angle"]["mean"]) == pytest.approx(-40, abs=8)
-        and results["accuracy"] > 0.9
-    )
+    sizes = {"per_class": None, "points": 96, "epochs": 16, "batch_size": 24}
+    results = train(out, method="adapc", mismatch={"degrees": -40}, adapc={"search": 0.7}, **sizes)
+    records, angle = history(out), history(out / "search")[-1]["learned"]["angle"]["mean"]
+    assert np.degrees(angle) == pytest.approx(-40, abs=8) and results["accuracy"] > 0.9
     assert records[results["epoch"] - 1]["holdout"]["accuracy"] == max(r["holdout"]["accuracy"] for r in records)
     events = EventAccumulator(str(out / "tensorboard")).Reload().Scalars("holdout/accuracy")
     assert [event.value for event in events] == pytest.approx([record["holdout"]["accuracy"] for record in records])
@@ -199,13 +161,10 @@ def test_a_learned_augmentor_follows_another_up_axis_and_drop(tmp_path):
 
 
 def test_evaluating_never_scores_a_trained_shape_or_a_part_of_new_data(tmp_path):
-    for name, count in (("data", 20), ("new", 6)):
-        for n in range(count):
-            (tmp_path / name / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
-            np.save(tmp_path / name / "ab"[n % 2] / f"{n}.npy", blobs(1, 9, n)[0])
-    assert train(tmp_path / "run", data=tmp_path / "data", up="z", pipeline=pm.Compose(pm.Jitter())) == pm.evaluate(
-        tmp_path / "run"
-    )
+    write_two_classes(tmp_path / "data", 20)
+    write_two_classes(tmp_path / "new", 6)
+    results = train(tmp_path / "run", data=tmp_path / "data", up="z", pipeline=pm.Compose(pm.Jitter()))
+    assert results == pm.evaluate(tmp_path / "run")
     assert pm.evaluate(tmp_path / "run", data=tmp_path / "new")["shapes"] == 6
     with pytest.raises(ValueError, match="has y up"):
         pm.evaluate(tmp_path / "run", data=tmp_path / "new", up="y")
@@ -219,6 +178,22 @@ def test_a_module_of_ones_own(tmp_path):
     assert pm.evaluate(tmp_path, model=Classifier(6)) == results
     with pytest.raises(ValueError, match="of your own"):
         pm.evaluate(tmp_path)
+
+
+class Careless(Classifier):
+    def forward(self, points):
+        logits = super().forward(points.clone())
+        points.zero_()
+        return logits
+
+
+def test_a_model_that_changes_its_input_does_not_change_the_data(tmp_path):
+    scores = []
+    for kind in (Classifier, Careless):
+        torch.manual_seed(0)
+        train(tmp_path / kind.__name__, model=kind(6))
+        scores.append([record["holdout"] for record in history(tmp_path / kind.__name__)])
+    assert scores[0] == scores[1]
 
 
 def test_the_held_out_shapes_are_never_seen_and_adapcs_split_is_redrawn():
