@@ -1,6 +1,7 @@
 """Data set layouts, on small folders made here and on real ones."""
 
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from pointmorph.training.config import make_config
 from pointmorph.training.data import reading
 from pointmorph.training.data.folders import load_dataset
-from pointmorph.training.data.task import load_task
+from pointmorph.training.data.task import load_task, load_test
 from tests.clouds import blobs, radius
 
 # Two triangles at z = 0 and z = 1, of areas 1/2 and 9/2, under ModelNet's glued header.
@@ -102,6 +103,15 @@ def test_shapenetpart_numbers_parts_across_classes(tmp_path):
     made = task(tmp_path, task="segmentation")
     assert (made.classes, made.class_parts, len(made.test)) == (["Bag", "Cap"], [[0, 1], [2, 3, 4]], 1)
 
+    # Alone, a cap's parts would be numbered from 0, and be scored as a bag's.
+    shutil.copytree(tmp_path / "02", tmp_path / "caps" / "02")
+    write(tmp_path / "caps" / "synsetoffset2category.txt", "Cap\t02\n")
+    with pytest.raises(ValueError, match="gives 'Cap' the part 0"):
+        task(tmp_path, task="segmentation", validation=tmp_path / "caps")
+    record = {"classes": made.classes, "class_parts": made.class_parts, "up": "y", "data": made.fingerprint}
+    with pytest.raises(ValueError, match="gives 'Cap' the part 0"):
+        load_test(make_config({"data": tmp_path / "caps", "task": "segmentation"}), record, other_data=True)
+
 
 @pytest.mark.parametrize("pattern", ["{label}/{split}/{n}.npy", "{split}/{label}/{n}.XYZ", "{label}/{n}.npy"])
 def test_class_folders(pattern, tmp_path):
@@ -114,6 +124,15 @@ def test_class_folders(pattern, tmp_path):
         task(tmp_path)
     made = task(tmp_path, up="z", holdout=0)
     assert (made.train.points.shape, sorted(made.test.target), made.classes) == ((8, 16, 3), [0, 1], ["a", "b"])
+
+
+def test_linked_class_folders_are_read_and_a_loop_of_links_is_not(tmp_path):
+    for n, place in enumerate(["data/train/a", "data/test/a", "elsewhere"]):
+        write(tmp_path / place / f"{n}.npy", blobs(1, 9, n)[0])
+    (tmp_path / "data/train/b").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data/train/a/up").symlink_to(tmp_path / "data")
+    data = load_dataset(str(tmp_path / "data"), 8)
+    assert (data.classes, data.train.target.tolist(), len(data.test)) == (["a", "b"], [0, 1], 1)
 
 
 def rows_of(split):
@@ -135,6 +154,8 @@ def test_a_separate_validation_set_is_matched_by_class_name(tmp_path):
     made = task("shapes", validation=tmp_path)
     assert (len(made.train), made.validation.target.tolist(), made.holdout.target.tolist()) == (600, [2, 2], [2, 2])
     assert not rows_of(made.validation) & rows_of(made.holdout)
+    with pytest.raises(ValueError, match="no shape of the run's classes"):
+        task("shapes", validation=tmp_path, classes=["sofa", "chair"])
 
 
 @pytest.mark.parametrize("layout", ["folders", "hdf5"])
@@ -164,6 +185,12 @@ def test_bad_data_names_its_cause(tmp_path):
         task(tmp_path / "ModelNet40")
     with pytest.raises(ValueError, match="holds no data set"):
         task(tmp_path)
+    write(tmp_path / "lamp" / "many.npy", blobs(2, 9))
+    with pytest.raises(ValueError, match=r"many\.npy holds a batch"):
+        task(tmp_path)
+    write(tmp_path / "lamp.xyz", blobs(1, 9)[0])
+    with pytest.raises(ValueError, match="give an HDF5 file, or a folder"):
+        task(tmp_path / "lamp.xyz")
     write(tmp_path / "ply_data_train0.h5", stack(4))
     with pytest.raises(ValueError, match="needs part labels"):
         task(tmp_path, task="segmentation")

@@ -1,6 +1,7 @@
 """Labelled clouds in memory, and the ways of dividing them."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -51,6 +52,7 @@ def standardized(points: Array, target: Array, parts: Array | None, count: int, 
 
 
 def joined(splits: list[Split]) -> Split:
+    """One after another, with parts only if all have them."""
     parts = [split.parts for split in splits if split.parts is not None]
     points, target = np.concatenate([s.points for s in splits]), np.concatenate([s.target for s in splits])
     return Split(points, target, np.concatenate(parts) if len(parts) == len(splits) else None)
@@ -75,6 +77,6 @@ def subset(target: Array, fraction: float, per_class: int | None, rng: np.random
     return np.sort(np.concatenate([rows[: max(1, round(fraction * len(rows)))][:per_class] for rows in groups]))
 
 
-def read_lines(path: Any) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     """A list file's lines, without blank ones."""
     return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]

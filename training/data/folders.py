@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...engine.files.stacks import STACK_SUFFIXES
 from ...engine.shapes import SHAPE_NAMES, make_shapes
 from ..config import BUILT_IN
 from .dataset import Dataset, Split
@@ -48,6 +49,8 @@ def load_dataset(source: str, count: int, without: str | None = None) -> Dataset
     def wanted(path: Path) -> bool:
         return without is None or not path.is_relative_to(without)
 
+    if folder.is_file() and STACK_SUFFIXES.get(folder.suffix.lower()) != "HDF5":
+        raise ValueError(f"{source} is no data set: give an HDF5 file, or a folder")
     if folder.is_file() or hdf5_files(folder):
         return load_hdf5(folder, count, wanted)
     listing = list_resampled(folder) or list_shapenetpart(folder) or list_class_folders(folder, wanted)

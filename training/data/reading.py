@@ -21,6 +21,8 @@ def _read_entry(entry: Entry, count: int) -> tuple[Split, str | None]:
     seed = zlib.crc32(os.fsencode(entry.path.name))
     scan = read(entry.path, sample=count, seed=seed)
     points, parts = np.asarray(scan.points), None
+    if points.ndim == 3:
+        raise ValueError(f"{entry.path} holds a batch, {list(points.shape)}; in a class's folder, a file is one cloud")
     valid = np.isfinite(points).all(1)  # an organised scan marks its missing returns with NaN
     try:
         if entry.parts is not None:
@@ -51,10 +53,8 @@ def _read_all(entries: list[Entry], count: int) -> dict[str, Array]:
     arrays = {"points": whole.points, "up": np.array(ups[0] or "" if len(set(ups)) == 1 else "")}
     if whole.parts is not None:
         arrays["parts"] = whole.parts
-    with (
-        suppress(OSError),
-        atomic_write(cache, overwrite=True) as scratch,
-    ):  # a cache that cannot be written costs only time
+    # A cache that cannot be written costs only time.
+    with suppress(OSError), atomic_write(cache, overwrite=True) as scratch:
         np.savez(scratch, allow_pickle=False, **arrays)
     return arrays
 

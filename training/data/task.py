@@ -24,6 +24,8 @@ _TEST_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Task:
+    """`holdout`, `validation` and `test` are held without the mismatch: pass them through `mismatched`."""
+
     train: Split
     holdout: Split | None  # chooses the best epoch, and is never trained on
     validation: Split | None  # for AdaPC's outer step, if it was given a set of its own
@@ -32,7 +34,7 @@ class Task:
     class_parts: list[list[int]] | None  # for segmentation, the parts that each class has
     up: Axis
     mismatch: Mismatch
-    fingerprint: int
+    fingerprint: int  # of the data set's labels, by which a run notices that it has changed
 
     def mismatched(self, split: Split) -> Split:
         return mismatched(split, self.mismatch, self.up)
@@ -99,7 +101,21 @@ def _foreign(
     """Shapes from another folder, whose classes `names` are matched to the run's by name."""
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"{source} has the class {unknown[0]!r}, which the run lacks: {nearest(unknown[0], known)}")
-    return _relabelled(split, names, classes, config)
+    if not len(chosen := _relabelled(split, names, classes, config)):
+        raise ValueError(f"{source} has no shape of the run's classes: {', '.join(classes)}")
+    return chosen
+
+
+def _check_parts(source: str, split: Split, classes: list[str], class_parts: list[list[int]] | None) -> None:
+    """Parts are matched by number, and a folder with other classes may number them otherwise."""
+    if split.parts is None or class_parts is None:
+        return
+    for label, owned in enumerate(class_parts):
+        if (strange := np.setdiff1d(split.parts[split.target == label], [-1, *owned])).size:
+            raise ValueError(
+                f"{source} gives {classes[label]!r} the part {strange[0]}, but in the run that class has the parts "
+                f"{owned}; both must number them alike"
+            )
 
 
 def _check_up(source: str, found: str | None, up: str) -> None:
@@ -131,6 +147,8 @@ def load_test(config: Config, record: dict[str, Any], other_data: bool) -> Split
     else:
         known = classes + dataset.classes * bool(config.classes)
         test = _foreign(config, config.data, dataset.test or dataset.train, dataset.classes, known, classes)
+        if other_data:
+            _check_parts(config.data, test, classes, record["class_parts"])
         test = _posed(test, config, record["up"], 1)
     return mismatched(test, config.mismatch, record["up"])
 
@@ -165,6 +183,7 @@ def load_task(config: Config) -> Task:
         given = load_dataset(config.validation, config.points)
         _check_up(config.validation, config.up or given.up, up)
         pool = _foreign(config, config.validation, given.train, given.classes, dataset.classes, classes)
+        _check_parts(config.validation, pool, classes, class_parts)
         pool = _posed(pool, config, up, 2)
         validation, holdout = (pool[rows] for rows in divided(pool.target, 0.5 if config.holdout else 0, rng))
     return Task(

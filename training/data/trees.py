@@ -1,8 +1,9 @@
 """Layouts with a file for each shape. Each lists its files; `reading` turns them into arrays."""
 
 import json
+import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,14 +70,24 @@ def list_shapenetpart(folder: Path) -> Listing | None:
     return Listing(entries, list(dict.fromkeys(entry.label for entry in entries)), "y")
 
 
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Those at any depth. Unlike `Path.glob`, this follows links to folders, unless they lead back up."""
+    for top, folders, files in os.walk(folder, followlinks=True):
+        above = {place.resolve() for place in (Path(top), *Path(top).parents)}
+        folders[:] = [name for name in folders if _is_visible(name) and Path(top, name).resolve() not in above]
+        yield from (Path(top, name) for name in files if _is_visible(name))
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith((".", "__"))
+
+
 def list_class_folders(folder: Path, wanted: Callable[[Path], bool]) -> Listing | None:
     """`<class>/<file>`, with or without a `train` or `test` folder above or below the class's."""
-    paths = [
-        path for path in sorted(folder.glob("*/**/*")) if path.suffix.lower() in READABLE_SUFFIXES and wanted(path)
-    ]
-    places = {path: path.relative_to(folder).parts for path in paths if path.is_file()}
     places = {
-        path: parts[:-1] for path, parts in places.items() if not any(part.startswith((".", "__")) for part in parts)
+        path: path.parent.relative_to(folder).parts
+        for path in sorted(_visible_files(folder))
+        if path.parent != folder and path.suffix.lower() in READABLE_SUFFIXES and wanted(path) and path.is_file()
     }
     tops = {parts[0] for parts in places.values()}
     others = sorted(top for top in tops if top.lower() not in _SPLITS)
