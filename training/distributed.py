@@ -8,6 +8,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ..export.devices import check_torch_device
+
 
 def world() -> tuple[int, int]:
     """This process's rank, and how many there are."""
@@ -19,7 +21,10 @@ def choose_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise ValueError(f"device is {name!r}, but torch {torch.__version__} finds no usable CUDA device")
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if name == "cuda" else torch.device(name)
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    check_torch_device(name)
+    return torch.device(name)
 
 
 def keeping_generators(device: torch.device) -> AbstractContextManager[None]:

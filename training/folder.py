@@ -23,6 +23,7 @@ FREE_TO_CHANGE = {"device", "replay"}
 
 
 def stored_settings(folder: Path) -> dict[str, Any]:
+    """The settings that the run in `folder` was started with."""
     if not runs.is_run(folder):
         raise FileNotFoundError(f"{folder} is not a training run: it has no {runs.CONFIG}")
     return read_settings(folder / runs.CONFIG)
@@ -42,7 +43,10 @@ def check_usable(folder: Path, config: Config, *, resume: bool, overwrite: bool)
     """Raises unless a run with `config` may be written to `folder`."""
     if resume and overwrite:
         raise ValueError("choose one of --resume and --overwrite")
-    if config.pipeline == str((folder / PIPELINE).resolve()) and (config.method == "learned" or _has_learned(folder)):
+    replaced = [folder, folder / SEARCH] if overwrite else []
+    if config.method == "learned" or _has_learned(folder):
+        replaced.append(folder / PIPELINE)
+    if config.pipeline in [str(path.resolve()) for path in replaced]:
         raise ValueError(f"this run would replace its own pipeline, {config.pipeline}; copy that elsewhere first")
     if not runs.is_run(folder):
         check_free(folder, "run")
@@ -62,18 +66,12 @@ def check_usable(folder: Path, config: Config, *, resume: bool, overwrite: bool)
 def begin(folder: Path, config: Config, *, overwrite: bool) -> None:
     """Marks `folder` as this run's. With `overwrite`, first removes the files of the run that is there."""
     if overwrite:
-        for name in (
-            CHECKPOINT,
-            runs.WEIGHTS,
-            METRICS,
-            RESULTS,
-            ROBUSTNESS,
-            *PLOTS,
-            *[PIPELINE] * _has_learned(folder),
-        ):
+        learned = [PIPELINE] if _has_learned(folder) else []  # in another run's folder, that file is the user's
+        for name in (CHECKPOINT, runs.WEIGHTS, METRICS, RESULTS, ROBUSTNESS, *PLOTS, *learned):
             (folder / name).unlink(missing_ok=True)
-        for name in (EVENTS, SEARCH):
-            shutil.rmtree(folder / name, ignore_errors=True)
+        shutil.rmtree(folder / EVENTS, ignore_errors=True)
+        if runs.is_run(folder / SEARCH):
+            shutil.rmtree(folder / SEARCH, ignore_errors=True)
     remove_scratch_files(folder)
     write_text(folder / runs.CONFIG, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
 
