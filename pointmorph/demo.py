@@ -1,12 +1,12 @@
 """`pointmorph demo`: one pipeline and one seed through Python, three exported formats and HTTP; then AdaPC."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .engine.files.scan import Scan
 from .engine.pipeline_file import load
 from .engine.shapes import make_shapes
 from .export.runners import load_graph
@@ -15,7 +15,7 @@ from .export.writing import check_format, export_graph
 from .preview import save_preview
 from .server.client import Client
 from .server.serving import serving
-from .training.folder import METRICS, SEARCH
+from .training.folder import SEARCH, read_history
 from .training.loop import train
 from .transforms import as_transform
 
@@ -32,17 +32,11 @@ def _compare(label: str, result: NDArray[Any], expected: NDArray[Any]) -> None:
 
 def _learn_a_pose(run: Path) -> None:
     print(f"Training with AdaPC. The validation and test shapes are turned by {_HIDDEN_DEGREES}°, and it is not told")
-    settings: dict[str, Any] = {
-        "data": "shapes",
-        "model": "pointnet-small",
-        "points": 128,
-        "epochs": 20,
-        "device": "cpu",
-    }
-    settings |= {"mismatch": {"degrees": _HIDDEN_DEGREES}, "quiet": True, "overwrite": True}
+    settings: dict[str, Any] = {"data": "shapes", "model": "pointnet-small", "points": 128, "epochs": 20}
+    settings |= {"mismatch": {"degrees": _HIDDEN_DEGREES}, "device": "cpu", "quiet": True, "overwrite": True}
     plain = train(run.with_name("plain"), method="none", **settings)
     learned = train(run, method="adapc", adapc={"search": 0.7}, **settings)
-    for record in map(json.loads, (run / SEARCH / METRICS).read_text(encoding="utf-8").splitlines()[::2]):
+    for record in read_history(run / SEARCH)[::2]:
         mean, std = (np.degrees(record["learned"]["angle"][key]) for key in ("mean", "std"))
         print(f"  epoch {record['epoch']:>2}: it turns shapes by {mean:5.1f}° ± {std:4.1f}°")
     print(f"Test accuracy: {plain['accuracy']:.0%} plain, {learned['accuracy']:.0%} with it. See {run / 'learned.png'}")
@@ -74,8 +68,7 @@ def run_demo(folder: Path) -> None:
                 _compare(f"{label} over HTTP", client(points, _SEED), expected)
 
     picture = folder / "pointwolf.png"
-    save_preview(
-        as_transform(pipeline), list(make_shapes(3, 4096).points), picture, seed=_SEED, draws=5, overwrite=True
-    )
+    shown = [Scan(points) for points in make_shapes(3, 4096).points]
+    save_preview(as_transform(pipeline), shown, picture, seed=_SEED, draws=5, overwrite=True)
     print(f"All agree. See {picture}")
     _learn_a_pose(folder / "adapc")

@@ -12,7 +12,7 @@ from .export.signature import SUFFIXES
 def as_transform(pipeline: Any) -> PortableTransform:
     """An operator, a preset's name, or the path of a pipeline or an exported graph. ONNX needs no torch."""
     is_path = isinstance(pipeline, str | os.PathLike)
-    if is_path and Path(pipeline).suffix.lower() in SUFFIXES:
+    if is_path and Path(pipeline).suffix.lower() in SUFFIXES and not Path(pipeline).is_dir():
         return GraphTransform.load(Path(pipeline))
     from .engine.files.operator_transform import OperatorTransform
     from .engine.operator import Operator

@@ -2,7 +2,7 @@
 
 import os
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -137,12 +137,22 @@ class Config(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.pipeline is not None and self.method in ("none", "adapc"):
-            raise ValueError(f"method: {self.method} takes no pipeline; use another method, or leave it out")
+            raise ValueError(f"method: {self.method} takes no pipeline; use another method, or set pipeline=null")
         return self
 
 
+SETTING_NAMES = tuple(Config.model_fields)
+
+
+def check_names(settings: Iterable[str], names: Collection[str]) -> None:
+    """Raises ValueError for a setting that is not among `names`."""
+    for key in settings:
+        if key not in names:
+            raise ValueError(f"unknown setting {key!r}: {nearest(key, names)}")
+
+
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes`, section by section."""
+    """`base` with `changes`, section by section. A whole pipeline replaces the one in `base`."""
     result = dict(base)
     for key, value in changes.items():
         sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
@@ -187,6 +197,7 @@ def make_config(settings: Mapping[str, Any]) -> Config:
 
 
 def validate(kind: type[_Model], settings: Mapping[str, Any]) -> _Model:
+    """`settings` as a `kind`. Raises ValueError with one line about the first bad one."""
     try:
         return kind.model_validate(settings)
     except ValidationError as error:
@@ -210,5 +221,8 @@ def _explain(section: Any, error: ValidationError) -> str:
     if first["type"] == "value_error":
         return str(first["ctx"]["error"])
     literal = typing.get_origin(section) is Literal and isinstance(first["input"], str)
-    reason = nearest(first["input"], map(str, typing.get_args(section))) if literal else first["msg"]
+    alternatives = [item["msg"] for item in error.errors() if list(item["loc"][: len(path)]) == path]  # of a union
+    reason = ", or ".join(dict.fromkeys(alternatives)).replace("or Input should be ", "or ")
+    if literal:
+        reason = nearest(first["input"], map(str, typing.get_args(section)))
     return f"{'.'.join(path)}={first['input']!r} is not valid: {reason}"

@@ -12,7 +12,7 @@ from ..engine import runs
 from ..engine.augtune import AugTune
 from ..engine.pipeline_file import from_document
 from .backbones import make_backbone
-from .config import Config, make_config, merged
+from .config import Config, check_names, make_config, merged
 from .data.dataset import Split
 from .data.task import load_test, part_count
 from .distributed import choose_device
@@ -23,7 +23,7 @@ from .objective import Network
 from .robustness import DGCNN, corruption_errors, robustness_scores
 from .state import in_group
 
-_ABOUT_THE_TEST = ("data", "points", "up", "mismatch", "batch_size", "device")
+TEST_SETTINGS = ("data", "points", "up", "mismatch", "batch_size", "device")
 
 
 def _config_of(folder: Path) -> Config:
@@ -89,8 +89,7 @@ def evaluate(
         settings: any of `data`, `points`, `up`, `mismatch`, `batch_size` and `device`, to test otherwise. Other
             `data` is matched by class name, and all of it is scored if it has no test set.
     """
-    if unknown := set(settings) - set(_ABOUT_THE_TEST):
-        raise ValueError(f"evaluate has no setting {min(unknown)!r}; it takes {', '.join(_ABOUT_THE_TEST)}")
+    check_names(settings, TEST_SETTINGS)
     run = Path(run)
     stored = stored_settings(run)
     config = make_config(merged(stored | {"device": "auto"}, settings))

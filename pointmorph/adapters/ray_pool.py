@@ -1,14 +1,17 @@
 """The pool of Ray actors that both the `map_batches` stage and `augment --ray` run on."""
 
+import importlib
 import math
 import sys
 from typing import Any
 
-from .extras import import_extra
-
 
 def import_ray() -> Any:
-    import_extra("ray.data", "ray[data]")
+    """Ray with Ray Data, which pointmorph does not install by default."""
+    try:
+        importlib.import_module("ray.data")
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f'{error.name} is not installed; run: pip install "ray[data]"') from None
     return sys.modules["ray"]
 
 

@@ -14,8 +14,13 @@ Imports = Annotated[
 ]
 
 
-def import_all(modules: list[str] | None) -> None:
-    if modules:
+def import_all(modules: list[str] | None) -> tuple[str, ...]:
+    """Imports each module, given by its name or as a file under the current folder. Returns their names."""
+    names = tuple(".".join(Path(module.removesuffix(".py")).parts) for module in modules or ())
+    if names:
         sys.path.append(str(Path.cwd()))
-    for module in modules or ():
-        importlib.import_module(module.removesuffix(".py"))
+    for module, name in zip(modules or (), names, strict=True):
+        if Path(module).is_absolute() or not all(name.split(".")):
+            raise ValueError(f"--import takes a module's name, or a file under the current folder; got {module!r}")
+        importlib.import_module(name)
+    return names

@@ -1,27 +1,17 @@
 """The commands that run or export a pipeline."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from .options import PIPELINE_HELP, Imports, Overwrite, import_all
-
-if TYPE_CHECKING:
-    from ..engine.operator import Operator
 
 Pipeline = Annotated[str, Option(help=f"{PIPELINE_HELP} Or an exported graph.")]
 Sample = Annotated[int | None, Option(min=1, metavar="N", help="Draw N points from the surface of a mesh.")]
 Columns = Annotated[str | None, Option(help="Names for a .bin, text or NumPy file's columns: x,y,z,intensity.")]
 Up = Annotated[str | None, Option(help="The data's vertical axis, x, y or z, if not the pipeline's.")]
 Dataset = Annotated[str | None, Option(help="The HDF5 or NPZ array of points, if its name is unusual.")]
-
-
-def _load(pipeline: str, up: str | None, imports: list[str] | None) -> "Operator":
-    from ..loading import load
-
-    import_all(imports)
-    return load(pipeline, up=up and up.lower())
 
 
 def augment(
@@ -101,11 +91,13 @@ def export(
     """Write a pipeline as a self-contained graph, checked against Python."""
     from ..export.triton import export_triton
     from ..export.writing import export_graph
+    from ..loading import load
     from ..server.sources import model_name
 
     if (output is None) == (triton is None):
         raise ValueError("give either the graph to write, or --triton DIR")
-    operator = _load(pipeline, up, imports)
+    import_all(imports)
+    operator = load(pipeline, up=up and up.lower())
     if triton is not None:
         name = model_name(Path(pipeline).resolve())
         output = export_triton(operator, triton, name, fields=fields, dtype=dtype, overwrite=overwrite)

@@ -37,6 +37,5 @@ def serve(
     """Serve pipelines over HTTP with the Open Inference Protocol."""
     from ..hosting import serve
 
-    import_all(imports)
     options = {name: value for name, value in context.params.items() if name not in ("models", "imports")}
-    serve(*models or (), **options, imports=tuple(module.removesuffix(".py") for module in imports or ()))
+    serve(*models or (), **options, imports=import_all(imports))

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,11 +26,14 @@ Settings = Annotated[
 ]
 
 
-def _settings(assignments: list[str] | None, **flags: object) -> dict[str, Any]:
-    from ..training.config import merged, parse_assignment
+def _settings(assignments: list[str] | None, names: Collection[str], **flags: object) -> dict[str, Any]:
+    """The flags that were given, and then each `--set`, as keywords for the command's Python form."""
+    from ..training.config import check_names, merged, parse_assignment
 
-    settings = {key: value for key, value in flags.items() if value is not None}
-    return functools.reduce(merged, map(parse_assignment, assignments or ()), settings)
+    given = {key: value for key, value in flags.items() if value is not None}
+    settings = functools.reduce(merged, map(parse_assignment, assignments or ()), given)
+    check_names(settings, names)  # a key such as `out` would otherwise reach the function's own arguments
+    return settings
 
 
 def train(
@@ -58,6 +62,7 @@ def train(
     imports: Imports = None,
 ) -> None:
     """Train a model with fixed, tuned or learned augmentation."""
+    from ..training.config import SETTING_NAMES
     from ..training.loop import train
 
     import_all(imports)
@@ -67,21 +72,11 @@ def train(
         "method": method,
         "pipeline": pipeline,
         "task": task,
-        "validation": validation,
+        "up": up and up.lower(),
     }
-    settings = _settings(
-        assignments,
-        epochs=epochs,
-        batch_size=batch_size,
-        points=points,
-        fraction=fraction,
-        per_class=per_class,
-        up=up and up.lower(),
-        seed=seed,
-        device=device,
-        amp=amp,
-        **flags,
-    )
+    sizes = {"epochs": epochs, "batch_size": batch_size, "points": points, "fraction": fraction, "per_class": per_class}
+    others = {"validation": validation, "seed": seed, "device": device, "amp": amp}
+    settings = _settings(assignments, SETTING_NAMES, **flags, **sizes, **others)
     results = train(out, config, resume=resume, overwrite=overwrite, **settings)
     if os.environ.get("RANK", "0") == "0":
         print(json.dumps(results))
@@ -96,9 +91,9 @@ def evaluate(
     assignments: Settings = None,
 ) -> None:
     """Score a run's chosen epoch on the test set, and print the result as JSON."""
-    from ..training.evaluation import evaluate
+    from ..training.evaluation import TEST_SETTINGS, evaluate
 
-    settings = _settings(assignments, data=data, device=device)
+    settings = _settings(assignments, TEST_SETTINGS, data=data, device=device)
     print(json.dumps(evaluate(run, robustness=bool(robustness), baseline=baseline, **settings)))
 
 
@@ -125,10 +120,11 @@ def compare(
 ) -> None:
     """Train several augmentations alike over several seeds, and write a table and a plot."""
     from ..training.comparison.running import TABLE, compare
+    from ..training.config import SETTING_NAMES
 
     import_all(imports)
     flags = {"data": data, "model": model, "task": task, "epochs": epochs, "points": points, "per_class": per_class}
-    settings = _settings(assignments, up=up and up.lower(), device=device, **flags)
+    settings = _settings(assignments, SETTING_NAMES, up=up and up.lower(), device=device, **flags)
     compare(
         out, entries or (), plan=plan, config=config, seeds=seeds, robustness=robustness, baseline=baseline, **settings
     )

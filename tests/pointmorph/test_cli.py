@@ -1,4 +1,4 @@
-"""The commands, each in a process of its own."""
+"""The commands. Most run in a process of their own."""
 
 import os
 import subprocess
@@ -13,6 +13,8 @@ import tritonclient.http as triton
 
 import pointmorph as pm
 from examples.custom_operator import Twist
+from pointmorph.cli import app
+from pointmorph.cli.options import import_all
 from pointmorph.engine.shapes import make_shapes
 from tests.clouds import assert_same_points
 from tests.processes import run, server
@@ -61,6 +63,37 @@ def test_preview_draws_an_original_and_different_draws(shapes, tmp_path):
     inked = matplotlib.image.imread(tmp_path / "p.png")[40:, :, :3].min(2) < 0.9
     panels = [panel.sum() for panel in np.array_split(inked, 3, axis=1)]
     assert min(panels) > 500 and len(set(panels)) == 3
+
+
+def in_process(*args):
+    app(list(map(str, args)), standalone_mode=False)
+
+
+def test_a_tuned_run_is_previewed_with_the_files_labels(shapes, tmp_path):
+    tuned = tmp_path / "tuned.pt"  # a folder, whatever its name
+    settings = {"model": "pointnet-small", "points": 16, "per_class": 4, "epochs": 1, "task": "segmentation"}
+    pm.train(tuned, data="shapes", method="augtune", quiet=True, **settings)
+    pm.write(tmp_path / "shapes.npz", pm.read(shapes))
+    for source in (shapes, tmp_path / "shapes.npz"):
+        in_process("preview", source, f"{source}.png", "--pipeline", tuned, "--first", 18, "--draws", 1)
+    assert (tmp_path / "shapes.h5.png").read_bytes() == (tmp_path / "shapes.npz.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("command", "key"),
+    [(["train", "--out"], "resume"), (["compare", "none", "--out"], "seeds"), (["evaluate"], "model")],
+)
+def test_set_takes_only_settings(command, key, tmp_path):
+    with pytest.raises(ValueError, match=f"unknown setting '{key}'"):
+        in_process(*command, tmp_path, "--set", f"{key}=2")
+
+
+def test_a_module_may_be_given_as_a_file(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert import_all(["./examples/custom_operator.py"]) == ("examples.custom_operator",)
+    for outside in ("../operators.py", str(ROOT / "examples" / "custom_operator.py")):
+        with pytest.raises(ValueError, match="under the current folder"):
+            import_all([outside])
 
 
 def test_a_users_operator_can_be_imported(shapes, tmp_path):

@@ -80,12 +80,12 @@ def test_files_are_refused_before_anything_is_written(tmp_path):
 
 
 def test_a_preview_mixes_the_clouds_that_it_shows(tmp_path):
-    transform, want = as_transform(MIXER), MIXER(pm.Cloud(POINTS), 7)
-    points, index = zip(*_draw(transform, list(POINTS), pm.seeds(7, 6)), strict=True)
+    transform, want = as_transform(MIXER), MIXER(pm.Cloud(POINTS.astype(np.float64)), 7)
+    points, index = zip(*_draw(transform, list(map(pm.Scan, POINTS)), pm.seeds(7, 6)), strict=True)
     np.testing.assert_array_equal(points, want.points)
     np.testing.assert_array_equal(index, want.index)
     with pytest.raises(ValueError, match="two or more"):
-        save_preview(transform, [POINTS[0]], tmp_path / "lone.png", seed=7, draws=2, overwrite=False)
+        save_preview(transform, [pm.Scan(POINTS[0])], tmp_path / "lone.png", seed=7, draws=2, overwrite=False)
 
 
 @pytest.mark.parametrize("suffix", ["pt", "pt2", "onnx"])

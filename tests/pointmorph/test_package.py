@@ -1,6 +1,7 @@
 """The installed package: its wheel, its public names, and the direction of its imports."""
 
 import ast
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -53,10 +54,21 @@ def test_every_package_goes_into_the_wheel():
     assert {name.removeprefix("pointmorph.") for name in found} <= {name.removeprefix("pointmorph.") for name in listed}
 
 
+def imported_by(path):
+    """The full names of what a source file imports."""
+    package = ".".join(["pointmorph", *path.parent.relative_to(ROOT).parts])
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_run_one_way(package):
     for path in (ROOT / package).rglob("*.py"):
-        depth = len(path.relative_to(ROOT).parts)
-        imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-        outside = [node.module or alias.name for node in imports if node.level == depth for alias in node.names]
-        assert {name.split(".")[0] for name in outside} <= {"__version__", *MAY_IMPORT[package]}, path
+        ours = {
+            name.partition(".")[2].split(".")[0] for name in imported_by(path) if name.split(".")[0] == "pointmorph"
+        }
+        assert ours <= {"__version__", package, *MAY_IMPORT[package]}, path

@@ -217,7 +217,10 @@ def test_a_non_finite_loss_stops_the_run_with_its_last_checkpoint(tmp_path, monk
 
 def test_nothing_is_overwritten_unasked(tmp_path):
     train(tmp_path / "run", holdout=0)
-    (tmp_path / "run" / "notes.txt").write_text("mine")
+    (notes := tmp_path / "run" / "search" / "notes.txt").parent.mkdir()
+    notes.write_text("mine")
+    with pytest.raises(ValueError, match="its own pipeline"):
+        train(tmp_path / "run", overwrite=True, pipeline=tmp_path / "run")
     with pytest.raises(FileExistsError, match="--resume"):
         train(tmp_path / "run")
     with pytest.raises(ValueError, match=r"cannot resume .* with seed=1"):
@@ -230,7 +233,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
         train(tmp_path, overwrite=True)
     assert pm.evaluate(tmp_path / "run")["epoch"] == 3  # with nothing held out, the last epoch counts
     assert train(tmp_path / "run", overwrite=True, epochs=1)["epoch"] == len(history(tmp_path / "run")) == 1
-    assert (tmp_path / "run" / "notes.txt").read_text() == "mine"
+    assert notes.read_text() == "mine"
 
 
 @pytest.mark.parametrize("recipe", recipe_names())
@@ -245,6 +248,7 @@ def test_the_papers_recipes_run_and_hold_nothing_out(recipe, tmp_path):
         ({"epoch": 3}, "unknown setting 'epoch': did you mean 'epochs'"),
         ({"adapc": {"regulariser": 1}}, "'adapc.regulariser': did you mean 'regularizer'"),
         ({"model": "pointnet2"}, r"did you mean 'pointnet'"),
+        ({"classes": "chair"}, "classes='chair' is not valid: .*'modelnet10', or a valid list"),
         ({"epochs": 0}, "epochs=0 is not valid"),
         ({"method": "adapc", "pipeline": "conventional"}, "takes no pipeline"),
         ({"adapc": {"augmentor": "neural", "hypergradient": "matching"}}, "needs augmentor: gaussian"),
@@ -254,6 +258,13 @@ def test_bad_settings_name_their_key(settings, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         train(tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_gpu_that_is_not_there_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(OSError, match="no cuda:3"):
+        train(tmp_path, device="cuda:3")
 
 
 def test_miou_by_hand():
