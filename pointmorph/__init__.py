@@ -55,15 +55,16 @@ _EXPORTS = {
     "engine.seeding": ["file_seed", "sample_seeds", "seeds"],
     "export.errors": ["ExportError"],
     "export.runners": ["load_graph"],
+    "exporting": ["export_graph"],
     "hosting": ["serve"],
-    "loading": ["export_graph", "load"],
+    "loading": ["load"],
     "server.client": ["Client", "ServerError"],
-    "training.outer.bilevel": ["Bilevel"],
     "training.comparison.running": ["compare"],
     "training.evaluation": ["evaluate", "load_model"],
     "training.loop": ["train"],
-    "training.outer.ranges": ["RangeSearch"],
+    "training.outer.bilevel": ["Bilevel"],
     "training.outer.matching": ["GradientMatching"],
+    "training.outer.ranges": ["RangeSearch"],
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
 
@@ -122,8 +123,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .engine.seeding import seeds as seeds
     from .export.errors import ExportError as ExportError
     from .export.runners import load_graph as load_graph
+    from .exporting import export_graph as export_graph
     from .hosting import serve as serve
-    from .loading import export_graph as export_graph
     from .loading import load as load
     from .server.client import Client as Client
     from .server.client import ServerError as ServerError

@@ -1,15 +1,13 @@
-"""`load` and `export_graph` for every kind of source, including runs that only the training package can open."""
+"""`load` for every kind of source, including runs that only the training package can open."""
 
 import os
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
 from .engine import pipeline_file, runs
 from .engine.operator import Operator
 from .engine.operators.augmentors import Augmentor
-from .export import writing
 from .export.signature import SUFFIXES
 
 Source = str | os.PathLike[str]
@@ -43,10 +41,3 @@ def load(
         for name, augmentor in places:
             pipeline.set_submodule(name, augmentor.with_drop(drop))
     return pipeline if up is None else pipeline.with_up(up)
-
-
-def export_graph(pipeline: Operator | Source, path: Source, **options: Any) -> Path:
-    return writing.export_graph(pipeline if isinstance(pipeline, Operator) else load(pipeline), path, **options)
-
-
-export_graph.__doc__ = writing.export_graph.__doc__

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` answers at once."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -42,6 +44,7 @@ def main() -> None:
     """Runs a command, and reports a mistake in its input in one line."""
     from ..export.errors import ExportError
 
+    atexit.register(gc.freeze)  # spares a last walk over all that torch made, a third of a second
     try:
         app(prog_name="pointmorph")
     except (ValueError, OSError, ArithmeticError, ModuleNotFoundError, ExportError) as error:

@@ -1,5 +1,6 @@
 """What `pointmorph augment` does and prints."""
 
+import gc
 import secrets
 import sys
 from collections import Counter
@@ -8,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..bulk.running import augment_files
 from ..engine.files.augment import augment_file
+from ..engine.files.transform import Transform
 from ..transforms import as_transform
 
 
@@ -35,6 +36,18 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
         yield update
 
 
+def _opened(pipeline: str) -> Transform:
+    """Importing torch makes many objects that all stay, so the garbage collector is kept from walking over them."""
+    if "torch" in sys.modules:
+        return as_transform(pipeline)
+    gc.disable()
+    try:
+        return as_transform(pipeline)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _dropped(count: int) -> str:
     return f", {count:,} invalid points dropped" if count else ""
 
@@ -42,7 +55,7 @@ def _dropped(count: int) -> str:
 def augment_one(pipeline: str, source: Path, output: Path, *, seed: int | None, **settings: Any) -> None:
     seed = secrets.randbits(32) if seed is None else seed
     with _progress_bar() as progress:
-        summary = augment_file(as_transform(pipeline), source, output, seed=seed, progress=progress, **settings)
+        summary = augment_file(_opened(pipeline), source, output, seed=seed, progress=progress, **settings)
     paths = f"{summary.paths[0]}" + f" to {summary.paths[-1].name}" * (len(summary.paths) > 1)
     normals = f", normals in {summary.normals}" if summary.normals else ""
     size = f"{summary.clouds:,} × {summary.points:,} points"
@@ -51,6 +64,8 @@ def augment_one(pipeline: str, source: Path, output: Path, *, seed: int | None, 
 
 def augment_many(pipeline: str, sources: list[Path], output: Path, **settings: Any) -> None:
     """Exits with status 1 if any file failed."""
+    from ..bulk.running import augment_files
+
     with _progress_bar() as progress:
         report = augment_files(pipeline, sources, output, progress=progress, **settings)
     for failure in report.failures:

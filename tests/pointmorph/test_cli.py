@@ -113,10 +113,20 @@ def test_mistakes_get_one_line_and_a_failing_status(shapes, tmp_path):
     assert (tmp_path / "taken.h5").read_text() == "precious"
 
 
+def imported_by(*args):
+    result = run(*args, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.returncode == 0, result.stderr
+    return {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+
+
 def test_help_imports_nothing_heavy():
-    result = run("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert "augment" in result.stdout and "typer" in imported and not imported & {"torch", "numpy"}
+    assert imported_by("--help") & {"typer", "torch", "numpy"} == {"typer"}
+
+
+def test_augmenting_one_file_imports_nothing_for_other_jobs(shapes, tmp_path):
+    imported = imported_by("augment", shapes, tmp_path / "out.h5", "--pipeline", PRESET)
+    others = {"pointmorph.bulk.running", "pointmorph.export.writing", "pointmorph.training", "matplotlib", "onnx"}
+    assert "torch" in imported and not imported & others
 
 
 def test_onnxruntime_is_imported_with_its_telemetry_off(tmp_path):
