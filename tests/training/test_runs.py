@@ -1,6 +1,7 @@
 """Whole runs: their files, resuming, several processes, and what they end in."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -163,7 +164,10 @@ def test_a_learned_augmentor_follows_another_up_axis_and_drop(tmp_path):
 def test_evaluating_never_scores_a_trained_shape_or_a_part_of_new_data(tmp_path):
     write_two_classes(tmp_path / "data", 20)
     write_two_classes(tmp_path / "new", 6)
-    results = train(tmp_path / "run", data=tmp_path / "data", up="z", pipeline=pm.Compose(pm.Jitter()))
+    write_two_classes(tmp_path / "validation", 4)
+    places = {"data": tmp_path / "data", "validation": tmp_path / "validation"}
+    results = train(tmp_path / "run", up="z", pipeline=pm.Compose(pm.Jitter()), **places)
+    shutil.rmtree(tmp_path / "validation")  # which testing does not need
     assert results == pm.evaluate(tmp_path / "run")
     assert pm.evaluate(tmp_path / "run", data=tmp_path / "new")["shapes"] == 6
     with pytest.raises(ValueError, match="has y up"):

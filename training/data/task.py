@@ -141,7 +141,7 @@ def load_test(config: Config, record: dict[str, Any], other_data: bool) -> Split
     dataset, classes = _load_data(config), record["classes"]
     _check_up(config.data, config.up or dataset.up, record["up"])
     if dataset.test is None and _fingerprint(dataset) == record["data"] and set(classes) <= set(dataset.classes):
-        test = load_task(config.model_copy(update={"up": record["up"]})).test
+        test = _task_of(dataset, config.model_copy(update={"up": record["up"], "validation": None})).test
     elif dataset.test is None and not other_data:
         raise ValueError(f"{config.data} has changed since training, so the shapes set aside for testing are unknown")
     else:
@@ -155,7 +155,10 @@ def load_test(config: Config, record: dict[str, Any], other_data: bool) -> Split
 
 def load_task(config: Config) -> Task:
     """No split here depends on the run's seed or method, so all runs on a data set are comparable."""
-    dataset = _load_data(config)
+    return _task_of(_load_data(config), config)
+
+
+def _task_of(dataset: Dataset, config: Config) -> Task:
     up = config.up or cast(Axis | None, dataset.up)
     if up is None:
         raise ValueError(f"the layout of {config.data} does not tell which axis is vertical; pass --up x, y or z")
