@@ -43,7 +43,7 @@ def train(
     method: Annotated[
         str | None, Option(help="none, fixed (default), augtune, adapc, learned or pointaugment.")
     ] = None,
-    pipeline: Annotated[str | None, Option(help=f"For fixed, augtune and learned. {PIPELINE_HELP}")] = None,
+    pipeline: Annotated[str | None, Option(help=f"Not for none and adapc. {PIPELINE_HELP}")] = None,
     config: ConfigFile = None,
     task: Task = None,
     validation: Annotated[str | None, Option(help="A separate validation set's folder.")] = None,
