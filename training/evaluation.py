@@ -106,7 +106,7 @@ def evaluate(
     test = load_test(config, record, other_data)
     if not robustness and other is None:
         return scorer.scores(test)
-    results = scorer.scores(test) | scorer.robustness(test)
+    results: dict[str, Any] = scorer.scores(test) | scorer.robustness(test)
     if other is not None:
         against = other.robustness(test)["corruptions"]
         return results | {"baseline": str(baseline)} | corruption_errors(results["corruptions"], against)

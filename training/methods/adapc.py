@@ -31,8 +31,8 @@ class AdaPC(Method):
         self.device = next(model.parameters()).device
         kind = {"gaussian": GaussianAugmentor, "uniform": UniformAugmentor, "neural": NeuralAugmentor}[own.augmentor]
         spread = own.spread or (1.0 if own.matching else 0.2)
-        augmentor = kind(own.operations, drop=own.drop, spread=spread, learned_up=task.up)
-        self.augmentor: Any = augmentor.with_up(task.up).to(self.device)
+        augmentor: Any = kind(own.operations, drop=own.drop, spread=spread, learned_up=task.up)
+        self.augmentor = augmentor.with_up(task.up).to(self.device)
         self.pipeline = Compose(self.augmentor, frame="object", up=task.up)
         options: dict[str, Any] = own.model_dump(include={"learning_rate", "regularizer"}, exclude_none=True)
         self.outer: GradientMatching | Bilevel
