@@ -1,4 +1,4 @@
-"""The commands, each in a process of its own."""
+"""The commands. Most run in a process of their own."""
 
 import os
 import subprocess
@@ -13,6 +13,8 @@ import tritonclient.http as triton
 
 import pointmorph as pm
 from examples.custom_operator import Twist
+from pointmorph.cli import app
+from pointmorph.cli.options import import_all
 from pointmorph.engine.shapes import make_shapes
 from tests.clouds import assert_same_points
 from tests.processes import run, server
@@ -63,6 +65,37 @@ def test_preview_draws_an_original_and_different_draws(shapes, tmp_path):
     assert min(panels) > 500 and len(set(panels)) == 3
 
 
+def in_process(*args):
+    app(list(map(str, args)), standalone_mode=False)
+
+
+def test_a_tuned_run_is_previewed_with_the_files_labels(shapes, tmp_path):
+    tuned = tmp_path / "tuned.pt"  # a folder, whatever its name
+    settings = {"model": "pointnet-small", "points": 16, "per_class": 4, "epochs": 1, "task": "segmentation"}
+    pm.train(tuned, data="shapes", method="augtune", quiet=True, **settings)
+    pm.write(tmp_path / "shapes.npz", pm.read(shapes))
+    for source in (shapes, tmp_path / "shapes.npz"):
+        in_process("preview", source, f"{source}.png", "--pipeline", tuned, "--first", 18, "--draws", 1)
+    assert (tmp_path / "shapes.h5.png").read_bytes() == (tmp_path / "shapes.npz.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("command", "key"),
+    [(["train", "--out"], "resume"), (["compare", "none", "--out"], "seeds"), (["evaluate"], "model")],
+)
+def test_set_takes_only_settings(command, key, tmp_path):
+    with pytest.raises(ValueError, match=f"unknown setting '{key}'"):
+        in_process(*command, tmp_path, "--set", f"{key}=2")
+
+
+def test_a_module_may_be_given_as_a_file(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert import_all(["./examples/custom_operator.py"]) == ("examples.custom_operator",)
+    for outside in ("../operators.py", str(ROOT / "examples" / "custom_operator.py")):
+        with pytest.raises(ValueError, match="under the current folder"):
+            import_all([outside])
+
+
 def test_a_users_operator_can_be_imported(shapes, tmp_path):
     pipeline = pm.Compose(Twist(80), pm.Rotate())
     pm.save(pipeline, tmp_path / "twist.yaml")
@@ -80,10 +113,20 @@ def test_mistakes_get_one_line_and_a_failing_status(shapes, tmp_path):
     assert (tmp_path / "taken.h5").read_text() == "precious"
 
 
+def imported_by(*args):
+    result = run(*args, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.returncode == 0, result.stderr
+    return {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+
+
 def test_help_imports_nothing_heavy():
-    result = run("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert "augment" in result.stdout and "typer" in imported and not imported & {"torch", "numpy"}
+    assert imported_by("--help") & {"typer", "torch", "numpy"} == {"typer"}
+
+
+def test_augmenting_one_file_imports_nothing_for_other_jobs(shapes, tmp_path):
+    imported = imported_by("augment", shapes, tmp_path / "out.h5", "--pipeline", PRESET)
+    others = {"pointmorph.bulk.running", "pointmorph.export.writing", "pointmorph.training", "matplotlib", "onnx"}
+    assert "torch" in imported and not imported & others
 
 
 def test_onnxruntime_is_imported_with_its_telemetry_off(tmp_path):
