@@ -118,7 +118,7 @@ def as_array(field: Any) -> Any:
     """A field as a NumPy array, in its own memory if that can be."""
     if type(field) is np.ndarray or not isinstance(field, Tensor):
         return np.asarray(field)
-    return field.numpy(force=field.requires_grad or not field.is_cpu or field.is_neg() or field.is_conj())
+    return field.numpy(force=True)
 
 
 def _array_batch(field: Any, lone: bool) -> Any:
@@ -168,6 +168,8 @@ def _tensor_seeds(seed: Any, count: int, device: torch.device) -> Tensor:
         refuse_capture(device, "the seed", f"pass an int64 tensor on {device} and refill it between replays, or None")
     if torch.compiler.is_dynamo_compiling() and not isinstance(seed, Tensor):
         seed = torch.full((), seed, dtype=torch.int64, device=device) if type(seed) is int else torch.as_tensor(seed)
+    if type(seed) is int and device == _CPU and not is_recording():
+        return torch.from_numpy(seeds(seed, count))
     if type(seed) is int:
         return torch.arange(count, device=device) + int(seeds(seed, 1)[0])
     if not isinstance(seed, Tensor) or (seed.dtype == torch.uint64 and seed.is_cpu):  # whose range needs checking

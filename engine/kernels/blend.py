@@ -32,7 +32,7 @@ _SAFE_DECAY = -15.0  # within the unit sphere, a gentler decay keeps every weigh
 
 
 @kernel("contract", inline=True)
-def _log_weight(point: Any, anchor: Any, decay: Any) -> Any:
+def log_weight(point: Any, anchor: Any, decay: Any) -> Any:
     """The weight's logarithm, the point's offset from the anchor, and half the logarithm's gradient."""
     offset = point[0] - anchor[0], point[1] - anchor[1], point[2] - anchor[2]
     slope = decay[0] * offset[0], decay[1] * offset[1], decay[2] * offset[2]
@@ -40,13 +40,13 @@ def _log_weight(point: Any, anchor: Any, decay: Any) -> Any:
 
 
 @kernel("contract", inline=True)
-def _unpack(tile: Array, record: Array) -> Any:
+def unpack(tile: Array, record: Array) -> Any:
     rows = triple(tile, record[_MATRIX]), triple(tile, record[_MATRIX + 1]), triple(tile, record[_MATRIX + 2])
     return triple(tile, record[_ANCHOR]), triple(tile, record[_DECAY]), triple(tile, record[_IMAGE]), rows
 
 
 @kernel("contract", inline=True)
-def _mapped(rows: Any, offset: Any, image: Any) -> Any:
+def mapped(rows: Any, offset: Any, image: Any) -> Any:
     return plus(plus(plus(image, offset[0], rows[0]), offset[1], rows[1]), offset[2], rows[2])
 
 
@@ -54,30 +54,32 @@ def _mapped(rows: Any, offset: Any, image: Any) -> Any:
 def _find_peaks(tile: Array, size: int, records: Array) -> None:
     """PEAK becomes each point's largest log-weight, which keeps a narrow kernel from underflowing."""
     for j in range(len(records)):
-        anchor, decay, _, _ = _unpack(tile, records[j])
+        anchor, decay, _, _ = unpack(tile, records[j])
         for i in range(size):
-            logit = _log_weight(get(tile, POINT, i), anchor, decay)[0]
+            logit = log_weight(get(tile, POINT, i), anchor, decay)[0]
             tile[at(PEAK, i)] = logit if j == 0 else larger(tile[at(PEAK, i)], logit)
 
 
 @kernel("contract")
-def _move(tile: Array, size: int, records: Array, out: Array) -> None:
-    """MOVED and `out` become the blended points, and TOTAL the reciprocal of the weights' sum."""
+def blend_tile(tile: Array, size: int, records: Array, narrow: bool) -> None:
+    """MOVED becomes the blended points, and TOTAL the reciprocal of the weights' sum."""
+    if narrow:
+        _find_peaks(tile, size, records)
+    else:
+        clear(tile, PEAK, PEAK + 1)
     clear(tile, MOVED, MOVED + 3)
     clear(tile, TOTAL, TOTAL + 1)
     for j in range(len(records)):
-        anchor, decay, image, columns = _unpack(tile, records[j])
+        anchor, decay, image, columns = unpack(tile, records[j])
         for i in range(min(size, TILE)):
-            logit, offset, _ = _log_weight(get(tile, POINT, i), anchor, decay)
+            logit, offset, _ = log_weight(get(tile, POINT, i), anchor, decay)
             weight = exp2(logit - tile[at(PEAK, i)])
             tile[at(TOTAL, i)] += weight
-            add(tile, MOVED, i, weight, _mapped(columns, offset, image))
+            add(tile, MOVED, i, weight, mapped(columns, offset, image))
     for i in range(min(size, TILE)):
         tile[at(TOTAL, i)] = share = like(tile, 1) / tile[at(TOTAL, i)]
         x, y, z = get(tile, MOVED, i)
         put(tile, MOVED, i, (x * share, y * share, z * share))
-    for i in range(min(size, TILE)):
-        store(out, i, triple(out, get(tile, MOVED, i)))
 
 
 @kernel("contract")
@@ -85,11 +87,11 @@ def _differentiate(tile: Array, size: int, records: Array) -> None:
     """JACOBIAN becomes sum_j w_j (A_j + (T_j(p) - p') grad(log w_j)^T)."""
     clear(tile, JACOBIAN, JACOBIAN + 9)
     for j in range(len(records)):
-        anchor, decay, image, columns = _unpack(tile, records[j])
+        anchor, decay, image, columns = unpack(tile, records[j])
         for i in range(min(size, TILE)):
-            logit, offset, slope = _log_weight(get(tile, POINT, i), anchor, decay)
+            logit, offset, slope = log_weight(get(tile, POINT, i), anchor, decay)
             weight = exp2(logit - tile[at(PEAK, i)]) * tile[at(TOTAL, i)]
-            pull = plus(_mapped(columns, offset, image), like(tile, -1), get(tile, MOVED, i))
+            pull = plus(mapped(columns, offset, image), like(tile, -1), get(tile, MOVED, i))
             gain = like(tile, 2 * math.log(2))
             add(tile, JACOBIAN, i, weight, plus((columns[0][0], columns[1][0], columns[2][0]), gain * pull[0], slope))
             add(
@@ -108,6 +110,35 @@ def _differentiate(tile: Array, size: int, records: Array) -> None:
             )
 
 
+@kernel(inline=True)
+def new_records(count: int) -> Array:
+    return np.empty((count, _MATRIX + 3, 3))
+
+
+@kernel()
+def fill_records(
+    cloud: Array, centre: Any, scale: Any, anchors: Array, matrix: Array, shift: Array, falloff: Array, records: Array
+) -> bool:
+    """Fills one cloud's records. Returns whether its weights could underflow."""
+    narrow = False
+    for j in range(len(records)):
+        offset = offset_at(cloud, checked_row(anchors[j], len(cloud) // 3), centre)
+        for axis in range(3):
+            records[j, _ANCHOR, axis] = offset[axis] * scale
+            records[j, _DECAY, axis] = falloff[j % len(falloff), axis] * (-0.5 / math.log(2))
+            records[j, _IMAGE, axis] = records[j, _ANCHOR, axis] + shift[j, axis]
+            for other in range(3):
+                records[j, _MATRIX + axis, other] = matrix[j, other, axis]
+            narrow |= records[j, _DECAY, axis] < _SAFE_DECAY
+    return narrow
+
+
+@kernel(inline=True)
+def _store_moved(tile: Array, size: int, out: Array) -> None:
+    for i in range(min(size, TILE)):
+        store(out, i, triple(out, get(tile, MOVED, i)))
+
+
 @kernel()
 def _blend(
     first: int,
@@ -123,29 +154,16 @@ def _blend(
     out: Array,
     out_normals: Array | None,
 ) -> None:
-    count = points.shape[1] // 3
-    tile = np.empty(TILE_SIZE, type(model))
-    records = np.empty((anchors.shape[1], _MATRIX + 3, 3))
+    tile, records = np.empty(TILE_SIZE, type(model)), new_records(anchors.shape[1])
     for row in range(first, last):
         cloud, target = points[row], out[row]
         centre, radius = sphere_of(cloud, model)
         scale = inverse(radius)
-        narrow = False
-        for j in range(len(records)):
-            offset = offset_at(cloud, checked_row(anchors[row, j], count), centre)
-            for axis in range(3):
-                records[j, _ANCHOR, axis] = offset[axis] * scale
-                records[j, _DECAY, axis] = falloff[row, j % falloff.shape[1], axis] * (-0.5 / math.log(2))
-                records[j, _IMAGE, axis] = records[j, _ANCHOR, axis] + shift[row, j, axis]
-                for other in range(3):
-                    records[j, _MATRIX + axis, other] = matrix[row, j, other, axis]
-                narrow |= records[j, _DECAY, axis] < _SAFE_DECAY
-        clear(tile, PEAK, PEAK + 1)
-        for start in range(0, 3 * count, 3 * TILE):
+        narrow = fill_records(cloud, centre, scale, anchors[row], matrix[row], shift[row], falloff[row], records)
+        for start in range(0, len(cloud), 3 * TILE):
             size = load(tile, cloud[start:], centre, scale)
-            if narrow:
-                _find_peaks(tile, size, records)
-            _move(tile, size, records, target[start:])
+            blend_tile(tile, size, records, narrow)
+            _store_moved(tile, size, target[start:])
             if normals is not None and out_normals is not None:
                 _differentiate(tile, size, records)
                 carry_normals(tile, size, normals[row, start:], out_normals[row, start:])
@@ -154,6 +172,16 @@ def _blend(
             origin, size_now = sphere_of(target, like(out, 0))
         factor = like(out, radius * inverse(size_now))
         place(target, origin, (factor, factor, factor), triple(out, centre), target)
+
+
+def fitted_maps(rows: int, anchors: Array, matrix: Array, shift: Array, falloff: Array) -> tuple[Array, ...]:
+    width = anchors.shape[1]
+    return (
+        fitted(anchors, (rows, width), np.int64),
+        fitted(matrix, (rows, width, 3, 3)),
+        fitted(shift, (rows, width, 3)),
+        fitted(falloff, (rows, 1 if falloff.shape[1] == 1 else width, 3)),
+    )
 
 
 def blend(
@@ -175,10 +203,7 @@ def blend(
         count * (width + 3),
         flat(points),
         None if normals is None else flat(fitted(normals, points.shape, points.dtype)),
-        fitted(anchors, (rows, width), np.int64),
-        fitted(matrix, (rows, width, 3, 3)),
-        fitted(shift, (rows, width, 3)),
-        fitted(falloff, (rows, 1 if falloff.shape[1] == 1 else width, 3)),
+        *fitted_maps(rows, anchors, matrix, shift, falloff),
         normalize,
         0.0 if double else points.dtype.type(0),
         flat(out),

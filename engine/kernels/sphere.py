@@ -10,6 +10,12 @@ from .runtime import Array, flat, kernel, over_rows
 from .vectors import centroid, dot, offset_at, place, store, triple
 
 
+@kernel(inline=True)
+def length_of(square: Any) -> Any:
+    """The square root, or 0 for a cloud of no size."""
+    return np.sqrt(square) if square > SMALLEST_SQUARE else like(square, 0)
+
+
 @kernel()
 def sphere_of(cloud: Array, model: Any) -> Any:
     """The centroid, summed in float64, and the radius about it, both in the type of `model`."""
@@ -18,7 +24,7 @@ def sphere_of(cloud: Array, model: Any) -> Any:
     for i in range(len(cloud) // 3):
         offset = offset_at(cloud, i, centre)
         square = larger(square, dot(offset, offset))
-    return centre, np.sqrt(square) if square > SMALLEST_SQUARE else like(model, 0)
+    return centre, length_of(square)
 
 
 @kernel(inline=True)

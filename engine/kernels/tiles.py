@@ -15,6 +15,7 @@ _STRIDE = TILE + 16  # not a power of two, or the rows would compete for the sam
 
 # The first row of each quantity. Vectors take three rows, and the Jacobian nine.
 POINT, MOVED, JACOBIAN, TOTAL, PEAK = 0, 3, 6, 15, 16
+ANGLE = TOTAL  # the waves' row, in the place of one of the blend's
 TILE_SIZE = 17 * _STRIDE
 
 

@@ -41,6 +41,12 @@ def plus(vector: Any, weight: Any, other: Any) -> Any:
     return vector[0] + weight * other[0], vector[1] + weight * other[1], vector[2] + weight * other[2]
 
 
+@kernel("reassoc", "contract", inline=True)
+def summed(total: Any, weight: Any, vector: Any) -> Any:
+    """`plus` for a running total, whose terms may be added in any order so that the loop vectorises."""
+    return total[0] + weight * vector[0], total[1] + weight * vector[1], total[2] + weight * vector[2]
+
+
 @kernel(inline=True)
 def place(cloud: Array, origin: Any, scale: Any, shift: Any, out: Array) -> Any:
     """Writes `(cloud - origin) * scale + shift` to `out`, which may be `cloud`. It rounds as torch does.

@@ -8,21 +8,35 @@ import numpy as np
 from .lanes import like, sin_turns
 from .runtime import Array, fitted, flat, kernel, over_rows
 from .sphere import sphere_of
-from .tiles import JACOBIAN, MOVED, POINT, TILE, TILE_SIZE, TOTAL, add, at, carry_normals, clear, get, load
+from .tiles import ANGLE, JACOBIAN, MOVED, POINT, TILE, TILE_SIZE, add, at, carry_normals, clear, get, load
 from .vectors import dot, plus, store, triple, vector_at
 
-_ANGLE = TOTAL  # a row that only the blend needs
 _MOST_CYCLES, _MOST_SWAY = 16, 3  # within these, float32 errs by about a millionth of the radius
 
 
 @kernel()
-def _suits_float32(radius: float, frequency: Array, amplitude: Array) -> bool:
+def suits_float32(radius: float, frequency: Array, amplitude: Array) -> bool:
     """A phase's rounding grows with the cycles across the cloud, and moves a point by that share of the amplitude."""
     cycles = sway = 0.0
     for wave in range(len(frequency)):
         cycles = max(cycles, radius * np.sqrt(dot(frequency[wave], frequency[wave])))
         sway += np.sqrt(dot(amplitude[wave], amplitude[wave]))
     return cycles <= _MOST_CYCLES and sway * (cycles + 1) <= _MOST_SWAY * radius
+
+
+@kernel("contract", inline=True)
+def fill_angles(tile: Array, size: int, cycles: Any, phase: float) -> None:
+    """ANGLE becomes a wave's phase at each point, in turns within a half of 0."""
+    offset = like(tile, phase - np.rint(phase))
+    for i in range(min(size, TILE)):  # short loops overlap their iterations better than one long one
+        turns = dot(cycles, get(tile, POINT, i)) + offset
+        tile[at(ANGLE, i)] = turns - np.rint(turns)
+
+
+@kernel("contract", inline=True)
+def slope_at(tile: Array, i: int) -> Any:
+    """The derivative of a wave's sine by its ANGLE."""
+    return like(tile, 2 * math.pi) * sin_turns(like(tile, 0.25) - abs(tile[at(ANGLE, i)]))
 
 
 @kernel("contract")
@@ -44,14 +58,11 @@ def _displace(
         clear(tile, MOVED, MOVED + 3 if normals is None else JACOBIAN + 9)
         for wave in range(len(phase)):
             cycles, push = triple(tile, frequency[wave]), triple(tile, amplitude[wave])
-            offset = like(tile, phase[wave] - np.rint(phase[wave]))
-            for i in range(size):  # short loops overlap their iterations better than one long one
-                turns = dot(cycles, get(tile, POINT, i)) + offset
-                tile[at(_ANGLE, i)] = turns - np.rint(turns)
+            fill_angles(tile, size, cycles, phase[wave])
             for i in range(size):
-                add(tile, MOVED, i, sin_turns(tile[at(_ANGLE, i)]), push)
+                add(tile, MOVED, i, sin_turns(tile[at(ANGLE, i)]), push)
             for i in range(0 if normals is None else size):
-                slope = like(tile, 2 * math.pi) * sin_turns(like(tile, 0.25) - abs(tile[at(_ANGLE, i)]))
+                slope = slope_at(tile, i)
                 add(tile, JACOBIAN, i, slope * push[0], cycles)
                 add(tile, JACOBIAN + 3, i, slope * push[1], cycles)
                 add(tile, JACOBIAN + 6, i, slope * push[2], cycles)
@@ -80,7 +91,7 @@ def _waves(
     for row in range(first, last):
         centre, radius = sphere_of(points[row], 0.0)
         source = points[row], centre, _row_of(normals, row), frequency[row], phase[row], amplitude[row]
-        if _suits_float32(radius, frequency[row], amplitude[row]):
+        if suits_float32(radius, frequency[row], amplitude[row]):
             _displace(own, *source, out[row], _row_of(out_normals, row))
         else:
             _displace(double, *source, out[row], _row_of(out_normals, row))
@@ -91,6 +102,11 @@ def _row_of(values: Array | None, row: int) -> Array | None:
     if values is None:
         return None
     return values[row]
+
+
+def fitted_waves(rows: int, frequency: Array, phase: Array, amplitude: Array) -> tuple[Array, Array, Array]:
+    width = phase.shape[1]
+    return fitted(frequency, (rows, width, 3)), fitted(phase, (rows, width)), fitted(amplitude, (rows, width, 3))
 
 
 def waves(
@@ -105,9 +121,7 @@ def waves(
         count * width,
         flat(points),
         None if normals is None else flat(fitted(normals, points.shape, points.dtype)),
-        fitted(frequency, (rows, width, 3)),
-        fitted(phase, (rows, width)),
-        fitted(amplitude, (rows, width, 3)),
+        *fitted_waves(rows, frequency, phase, amplitude),
         flat(out),
         None if out_normals is None else flat(out_normals),
     )

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import constants
+from ..kernels import adjoints
 from ..kernels import affine as kernels
 from .dispatch import primitive
 
@@ -19,7 +20,7 @@ def planes_of(vectors: Tensor) -> Tensor:
     return vectors.transpose(1, 2).contiguous()
 
 
-@primitive(kernels.scale_shift)
+@primitive(kernels.scale_shift, adjoints.scale_shift)
 def scale_shift(points: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
     """`points * scale + shift`, with `scale` and `shift` of shape [B, 3], or None."""
     planes = planes_of(points)
@@ -30,7 +31,7 @@ def scale_shift(points: Tensor, scale: Tensor | None, shift: Tensor | None) -> T
     return planes.transpose(1, 2)
 
 
-@primitive(kernels.linear)
+@primitive(kernels.linear, adjoints.linear)
 def linear(points: Tensor, matrix: Tensor) -> Tensor:
     """Each point times its cloud's `matrix`, [B, 3, 3], as a column vector."""
     return (matrix.to(points.dtype).unsqueeze(-1) * planes_of(points).unsqueeze(1)).sum(2).transpose(1, 2)

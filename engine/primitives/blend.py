@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import blend as kernels
+from ..kernels import warp_adjoints
 from .affine import carried_normals, planes_of
 from .dispatch import is_for_onnx, primitive
 from .sphere import centroid, radius_of
@@ -16,7 +17,7 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return (left.double() @ right.double()).to(right.dtype)
 
 
-@primitive(kernels.blend)
+@primitive(kernels.blend, warp_adjoints.blend)
 def blend(
     points: Tensor,
     normals: Tensor | None,

@@ -1,10 +1,10 @@
 """The one place that chooses between a primitive's definition and its fused kernel."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch.autograd import forward_ad
 
 from .. import triton_kernels
 from ..kernels.tape import Watched
+from .gradients import Differentiated, Forms, can_be_saved
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -135,11 +136,28 @@ def _as_operation(definition: Callable[..., Any], run: Callable[..., Tensor], ou
     return getattr(torch.ops.pointmorph, definition.__name__).default
 
 
+def _on_tensors(kernel: Callable[..., Any], *args: Any) -> Any:
+    result = kernel(*[arg.contiguous().numpy(force=True) if isinstance(arg, Tensor) else arg for arg in args])
+    if result is None or type(result) is np.ndarray:
+        return result if result is None else torch.from_numpy(result)
+    return tuple([None if array is None else torch.from_numpy(array) for array in result])
+
+
+def _backward_on_tensors(adjoint: Callable[..., Any], *args: Any) -> Any:
+    batched = any(isinstance(arg, Tensor) and torch._C._functorch.is_legacy_batchedtensor(arg) for arg in args)
+    return _on_tensors(adjoint, *args) if can_fuse(args) and not batched else None
+
+
 def primitive(
-    kernel: Callable[..., Any], *, differentiable: bool = True, outline: Callable[..., Tensor] | None = None
+    kernel: Callable[..., Any],
+    adjoint: Callable[..., Any] | None = None,
+    *,
+    differentiable: bool = True,
+    outline: Callable[..., Tensor] | None = None,
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Pairs a definition with `kernel`, which takes and gives arrays where the definition has tensors.
 
+    Where a gradient is wanted, the kernel runs only if it has an `adjoint` (see `kernels.adjoints`).
     On CUDA, the Triton kernel with the definition's name stands in for it, if there is one and it is switched on.
     If its first argument is a NumPy array, a primitive gives arrays back: see `Operator.takes_arrays`.
     One that is not `differentiable` gives one tensor of integers, so its kernel can run even where a gradient is
@@ -149,20 +167,20 @@ def primitive(
 
     def decorate(definition: Callable[_P, _R]) -> Callable[_P, _R]:
         name, signature = definition.__name__, inspect.signature(definition)
+        forms = adjoint and Forms(partial(_on_tensors, kernel), partial(_backward_on_tensors, adjoint), definition)
 
         def on_tensors(*args: Any) -> Any:
-            if not can_fuse(args, differentiable):
-                if _takes_triton(name, args, differentiable):
-                    return triton_kernels.load(name)(*args)
-                return definition(*args)  # type: ignore[call-arg]
-            result = kernel(*[arg.contiguous().numpy(force=True) if isinstance(arg, Tensor) else arg for arg in args])
-            if type(result) is tuple:
-                return tuple([None if array is None else torch.from_numpy(array) for array in result])
-            return torch.from_numpy(result)
+            if can_fuse(args, differentiable):
+                return _on_tensors(kernel, *args)
+            if forms and can_fuse(args, False) and can_be_saved(args):
+                return Differentiated.apply(forms, *args)
+            if _takes_triton(name, args, differentiable):
+                return triton_kernels.load(name)(*args)
+            return definition(*args)  # type: ignore[call-arg]
 
         operation = None if differentiable else _as_operation(definition, on_tensors, outline or definition)
 
-        @functools.wraps(definition)
+        @wraps(definition)
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             if kwargs:
                 args = signature.bind(*args, **kwargs).args

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 
 from .. import constants
+from ..kernels import adjoints
 from ..kernels import rows as kernels
 from .dispatch import primitive
 from .draws import uniform
 
 
-@primitive(kernels.take)
+@primitive(kernels.take, adjoints.take)
 def take(field: Tensor, index: Tensor) -> Tensor:
     """[B, K, ...]: the rows `index`, [B, K], of a per-point field [B, N, ...]."""
     for _ in range(field.dim() - 2):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import constants
+from ..kernels import adjoints
 from ..kernels import sphere as kernels
 from .affine import planes_of
 from .dispatch import primitive
@@ -30,7 +31,7 @@ def radius_of(offsets: Tensor) -> tuple[Tensor, Tensor]:
     return radius * sized, sized / radius
 
 
-@primitive(kernels.unit_sphere)
+@primitive(kernels.unit_sphere, adjoints.unit_sphere)
 def unit_sphere(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The points centred and scaled to radius 1, then the `scale` and `shift` that `scale_shift` undoes it with.
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..kernels import warp_adjoints
 from ..kernels import waves as kernels
 from .affine import carried_normals, planes_of
 from .blend import product
@@ -12,7 +13,7 @@ from .dispatch import primitive
 from .sphere import centroid
 
 
-@primitive(kernels.waves)
+@primitive(kernels.waves, warp_adjoints.waves)
 def waves(
     points: Tensor, normals: Tensor | None, frequency: Tensor, phase: Tensor, amplitude: Tensor
 ) -> tuple[Tensor, Tensor | None]:
