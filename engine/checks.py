@@ -71,4 +71,4 @@ def check_class_numbers(target: NDArray[Any], classes: int) -> None:
             "one-hot ones, or pass class numbers [B] and give the mixer its option `classes`"
         )
     if (wrong := target[(target < 0) | (target >= classes)]).size:
-        raise ValueError(f"target must be from 0 to {classes - 1} for a mixer with classes={classes}, got {wrong[0]}")
+        raise ValueError(f"target must be from 0 to {classes - 1} for {classes} classes, got {wrong[0]}")

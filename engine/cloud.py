@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .primitives import either, joined, padded, soft_targets, take
+from .primitives import either, joined, padded, scale_shift, soft_targets, take, unit_sphere
 
 
 class Cloud(NamedTuple):
@@ -32,6 +32,16 @@ class Cloud(NamedTuple):
 def moved(cloud: Cloud, points: Tensor, normals: Tensor | None) -> Cloud:
     """`cloud` with the same points in new places."""
     return Cloud(points, normals, cloud.features, cloud.labels, cloud.target, cloud.index)
+
+
+def into_sphere(cloud: Cloud) -> tuple[Cloud, tuple[Tensor, Tensor]]:
+    """`cloud` in its unit sphere, and the frame that `out_of_sphere` maps it back to."""
+    unit, radius, centre = unit_sphere(cloud.points)
+    return moved(cloud, unit, cloud.normals), (radius, centre)
+
+
+def out_of_sphere(cloud: Cloud, frame: tuple[Tensor, Tensor]) -> Cloud:
+    return moved(cloud, scale_shift(cloud.points, frame[0], frame[1]), cloud.normals)
 
 
 def _gather(field: Tensor | None, rows: Tensor) -> Tensor | None:

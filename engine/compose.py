@@ -5,11 +5,11 @@ from typing import Any, Literal, cast
 
 from torch import Tensor, nn
 
-from .cloud import Cloud, moved, selected
+from .cloud import Cloud, into_sphere, out_of_sphere, selected
 from .operator import Operator
 from .operators.normalize import Normalize
 from .options import Axis, Count, NonNegative, Probability
-from .primitives import choice, choice_table, scale_shift, split, unit_sphere
+from .primitives import choice, choice_table, split
 
 _PROBES = (1009, 100_003)  # two operators that agree on these counts are taken to agree on all
 
@@ -111,8 +111,8 @@ class Compose(_Container, arrays=True):
         """`cloud` in this pipeline's frame, and what `leave` needs to map it back."""
         if self.frame == "world":
             return cloud, None
-        unit, radius, centre = unit_sphere(cloud.points)
-        return moved(cloud, unit, cloud.normals), (radius, centre)
+        cloud, frame = into_sphere(cloud)
+        return cloud, frame
 
     def run(self, cloud: Cloud, seeds: Tensor, first: int, last: int) -> Cloud:
         """Steps `first` to `last - 1`, or to the end if `last` is -1, on a cloud that has entered the frame."""
@@ -123,7 +123,7 @@ class Compose(_Container, arrays=True):
         return cloud
 
     def leave(self, cloud: Cloud, frame: tuple[Tensor, Tensor] | None) -> Cloud:
-        return cloud if frame is None else moved(cloud, scale_shift(cloud.points, frame[0], frame[1]), cloud.normals)
+        return cloud if frame is None else out_of_sphere(cloud, frame)
 
     def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         cloud, frame = self.enter(cloud)

@@ -141,7 +141,7 @@ class Operator(nn.Module):
         if torch.compiler.is_compiling() or self._forward_hooks or self._forward_pre_hooks:
             return call(super().__call__, data, seed, compact)
         if self._arrays and not compact and (result := replayed(self, data, seed)) is not None:
-            return result  # type: ignore[no-any-return]
+            return result
         differentiable = type(data.points if isinstance(data, Cloud) else data) is not np.ndarray
         return call(self.forward, data, seed, compact, self.takes_arrays(differentiable), self.checks_points)
 

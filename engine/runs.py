@@ -17,6 +17,11 @@ def is_run(source: str | os.PathLike[str]) -> bool:
     return (Path(source) / CONFIG).is_file()
 
 
+def check_run(folder: Path) -> None:
+    if not is_run(folder):
+        raise FileNotFoundError(f"{folder} is not a training run: it has no {CONFIG}")
+
+
 def read_tensors(path: Path, prefix: str = "") -> tuple[dict[str, Any], dict[str, Any]]:
     """A safetensors file's JSON record, and its tensors whose names start with `prefix`, without it."""
     try:
@@ -33,8 +38,7 @@ def read_tensors(path: Path, prefix: str = "") -> tuple[dict[str, Any], dict[str
 
 def read_weights(folder: Path, prefix: str = "") -> tuple[dict[str, Any], dict[str, Any]]:
     """The record and tensors of the epoch that a run has chosen."""
-    if not is_run(folder):
-        raise FileNotFoundError(f"{folder} is not a training run: it has no {CONFIG}")
+    check_run(folder)
     if not (folder / WEIGHTS).is_file():
         raise FileNotFoundError(f"{folder} has not finished an epoch yet; continue it with `pointmorph train --resume`")
     return read_tensors(folder / WEIGHTS, prefix)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..engine.cores import core_count
+
 MIB = 2**20
 API_KEY_VARIABLE = "POINTMORPH_API_KEY"
 Loader = Callable[[Path], Any]
@@ -68,8 +70,7 @@ class Settings:
 
     @property
     def cpu_threads(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.threads or max(1, cores // self.workers)
+        return self.threads or max(1, core_count() // self.workers)
 
 
 DEFAULTS = Settings()

@@ -24,8 +24,7 @@ FREE_TO_CHANGE = {"device", "replay"}
 
 def stored_settings(folder: Path) -> dict[str, Any]:
     """The settings that the run in `folder` was started with."""
-    if not runs.is_run(folder):
-        raise FileNotFoundError(f"{folder} is not a training run: it has no {runs.CONFIG}")
+    runs.check_run(folder)
     return read_settings(folder / runs.CONFIG)
 
 

@@ -23,8 +23,11 @@ _NAME_LENGTHS_AT = 26  # in the header of a member of a ZIP file
 def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """An array's shape, whether it is in Fortran's order, and its type."""
     try:
-        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        return read(file)
+        major, _ = npy.read_magic(file)
+        shape, fortran, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
+        if major == 3 and dtype.names:  # it differs from version 2 only in that the names are UTF-8
+            dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        return shape, fortran, dtype
     except Exception as error:  # the header is a Python literal, whose parsers share no narrower base class
         raise ValueError(f"this is not a valid NPY file: {error}") from None
 

@@ -1,6 +1,5 @@
 """HDF5 and NPY files as named arrays that are read and written a slice at a time."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from ..cores import core_count
 from .appending import Appender, GzipAppender
 from .errors import loss
 from .numpy_files import NpyRows
@@ -97,11 +97,6 @@ def open_sink(
         yield sink
         for appender in sink.values():
             appender.finish()
-
-
-def core_count() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _copy_attributes(source: Any, target: Any) -> None:

@@ -72,5 +72,7 @@ def _as_scan(cloud: Any) -> Scan:
 
 
 def as_numpy(values: Any) -> Any:
-    """An array, or a tensor on any device, as an array."""
-    return values.numpy(force=True) if hasattr(values, "detach") else np.asarray(values)
+    """An array, or a tensor on any device, as an array. NumPy has no bfloat16, which float32 holds exactly."""
+    if not hasattr(values, "detach"):
+        return np.asarray(values)
+    return (values.float() if str(values.dtype) == "torch.bfloat16" else values).numpy(force=True)

@@ -4,47 +4,54 @@ from typing import Any
 
 import numpy as np
 
+from ..constants import GRID
 from .lanes import square_length
 from .runtime import Array, kernel
 
-_DIGIT = 10  # bits of a Z-order code for each axis, and for each pass of the radix sort
+CURVE_CELLS = 1024
+"""Cells along each axis of the Z curve. A pass of the radix sort has as many bins."""
+
+_SPREAD = np.array([int(f"{cell:b}", 8) for cell in range(CURVE_CELLS)], np.int32)  # bit k moves to bit 3k
 
 
-@kernel(inline=True)
-def _spread(cell: Any) -> Any:
-    """The top ten bits of a cell, with two zeros after each."""
-    bits = min(cell >> 4, 2**_DIGIT - 1)
-    bits = (bits | bits << 16) & 0x030000FF
-    bits = (bits | bits << 8) & 0x0300F00F
-    bits = (bits | bits << 4) & 0x030C30C3
-    return (bits | bits << 2) & 0x09249249
+@kernel()
+def z_order(cells: Array) -> Array:
+    """The order along the curve of its `cells`, uint32 [3, N], by a stable radix sort."""
+    count = cells.shape[1]
+    keys, spare = np.empty(count, np.uint64), np.empty(count, np.uint64)
+    starts = np.zeros((3, CURVE_CELLS + 1), np.uint32)
+    for i in range(count):
+        code = 4 * _SPREAD[cells[0, i]] + 2 * _SPREAD[cells[1, i]] + _SPREAD[cells[2, i]]
+        keys[i] = code << 32 | i
+        for digit in range(3):
+            starts[digit, np.uint64((code >> 10 * digit) % CURVE_CELLS + 1)] += 1
+    for digit in range(3):
+        start, total = starts[digit], np.uint32(0)
+        for i in range(CURVE_CELLS):
+            start[i] = total = total + start[i]
+        for key in keys:
+            home = (key >> np.uint64(32 + 10 * digit)) % np.uint64(CURVE_CELLS)
+            spare[start[home]] = key
+            start[home] += 1
+        keys, spare = spare, keys
+    return keys.astype(np.uint32)
 
 
 @kernel()
 def sort_in_z_order(cells: Array) -> Array:
-    """Reorders `cells` so that neighbours lie together, and returns each one's former index."""
+    """Reorders `cells` of the grid so that neighbours lie together, and returns each one's former index."""
     count = cells.shape[1]
-    keys, spare = np.empty(count, np.int64), np.empty(count, np.int64)
-    for i in range(count):
-        keys[i] = (_spread(cells[0, i]) | _spread(cells[1, i]) << 1 | _spread(cells[2, i]) << 2) << 32 | i
-    for shift in range(32, 32 + 3 * _DIGIT, _DIGIT):
-        starts = np.zeros(2**_DIGIT + 1, np.int64)
-        for key in keys:
-            starts[(key >> shift & 2**_DIGIT - 1) + 1] += 1
-        for digit in range(2**_DIGIT):
-            starts[digit + 1] += starts[digit]
-        for key in keys:
-            digit = key >> shift & 2**_DIGIT - 1
-            spare[starts[digit]] = key
-            starts[digit] += 1
-        keys, spare = spare, keys
-    source = keys.astype(np.int32)
+    spare = np.empty((3, count), np.uint32)
     for axis in range(3):
         for i in range(count):
-            spare[i] = cells[axis, source[i]]
+            spare[axis, i] = min(cells[axis, i], GRID - 1) // (GRID // CURVE_CELLS)
+    source = z_order(spare)
+    for axis in range(3):
         for i in range(count):
-            cells[axis, i] = spare[i]
-    return source
+            spare[axis, i] = cells[axis, source[i]]
+        for i in range(count):
+            cells[axis, i] = spare[axis, i]
+    return source.view(np.int32)
 
 
 @kernel()

@@ -4,44 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from .boxes import CURVE_CELLS, z_order
 from .grid import cell_at, snap
 from .lanes import integer_dot, trailing_zeros
 from .runtime import Array, fitted, flat, kernel, over_rows
 
-CURVE_CELLS = 1024
-"""Cells along each axis of the space-filling curve."""
-
 CURVE_STEP = 64
-"""The side of such a cell. The sum of two grids spans half of the curve, which leaves room to shift it."""
-
-_SPREAD = np.array([int(f"{cell:b}", 8) for cell in range(CURVE_CELLS)], np.int32)  # bit k moves to bit 3k
-_DIGITS = 1024
+"""The side of a cell of the curve. The sum of two grids spans half of the curve, which leaves room to shift it."""
 
 
 @kernel()
 def _curve_order(first: Array, second: Array, shift: Array) -> Array:
-    """The order of `first + second + shift` along a Z curve, by a stable radix sort."""
-    count = first.shape[1]
-    keys, spare = np.empty(count, np.uint64), np.empty(count, np.uint64)
-    cells, starts = np.empty((3, count), np.uint32), np.zeros((3, _DIGITS + 1), np.uint32)
+    """The order of `first + second + shift` along the Z curve."""
+    cells = np.empty((3, first.shape[1]), np.uint32)
     for axis in range(3):
-        for i in range(count):
+        for i in range(cells.shape[1]):
             cells[axis, i] = np.uint32(first[axis, i] + second[axis, i] + shift[axis]) // CURVE_STEP % CURVE_CELLS
-    for i in range(count):
-        code = 4 * _SPREAD[cells[0, i]] + 2 * _SPREAD[cells[1, i]] + _SPREAD[cells[2, i]]
-        keys[i] = code << 32 | i
-        for digit in range(3):
-            starts[digit, np.uint64((code >> 10 * digit) % _DIGITS + 1)] += 1
-    for digit in range(3):
-        start, total = starts[digit], np.uint32(0)
-        for i in range(_DIGITS):
-            start[i] = total = total + start[i]
-        for key in keys:
-            home = (key >> np.uint64(32 + 10 * digit)) % np.uint64(_DIGITS)
-            spare[start[home]] = key
-            start[home] += 1
-        keys, spare = spare, keys
-    return keys.astype(np.uint32)
+    return z_order(cells)
 
 
 @kernel()

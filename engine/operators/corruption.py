@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..cloud import Cloud, extended, moved
+from ..cloud import Cloud, extended, into_sphere, out_of_sphere
 from ..operator import Operator
 from ..options import Probability
 from ..primitives import (
@@ -20,11 +20,9 @@ from ..primitives import (
     normal,
     permutation,
     rotation,
-    scale_shift,
     take,
     thin,
     uniform,
-    unit_sphere,
 )
 from .dropout import Dropout
 from .linear import Scale, mapped
@@ -182,22 +180,17 @@ class Corruption(Operator, arrays=True):
         return self.step.sample(cloud, seeds)
 
     def transform(self, cloud: Cloud, params: Any) -> Cloud:
-        cloud, frame = self._enter(cloud)
-        return self._leave(self.step.transform(cloud, params), frame)
+        if not self.needs_sphere:
+            return self.step.transform(cloud, params)
+        cloud, frame = into_sphere(cloud)
+        return self._restored(self.step.transform(cloud, params), frame)
 
     def augment(self, cloud: Cloud, seeds: Tensor) -> Cloud:
         # TorchScript cannot compile the two steps, as the type of their parameters depends on the kind.
-        cloud, frame = self._enter(cloud)
-        return self._leave(self.step.augment(cloud, seeds), frame)
-
-    def _enter(self, cloud: Cloud) -> tuple[Cloud, tuple[Tensor, Tensor] | None]:
         if not self.needs_sphere:
-            return cloud, None
-        unit, radius, centre = unit_sphere(cloud.points)
-        return moved(cloud, unit, cloud.normals), (radius, centre)
+            return self.step.augment(cloud, seeds)
+        cloud, frame = into_sphere(cloud)
+        return self._restored(self.step.augment(cloud, seeds), frame)
 
-    def _leave(self, cloud: Cloud, frame: tuple[Tensor, Tensor] | None) -> Cloud:
-        if frame is None:
-            return cloud
-        unit = unit_sphere(cloud.points)[0] if self.restores_sphere else cloud.points
-        return moved(cloud, scale_shift(unit, frame[0], frame[1]), cloud.normals)
+    def _restored(self, cloud: Cloud, frame: tuple[Tensor, Tensor]) -> Cloud:
+        return out_of_sphere(into_sphere(cloud)[0] if self.restores_sphere else cloud, frame)

@@ -35,6 +35,7 @@ from ..primitives import (
     take,
     tally,
 )
+from ..primitives.dispatch import is_exporting
 
 Alpha = Annotated[float, Field(ge=0.01, le=1e4)]
 Sweeps = Annotated[int, Field(ge=1, le=1024)]
@@ -62,7 +63,7 @@ class Mixer(Operator):
     def draw(self, cloud: Cloud, seeds: Tensor) -> tuple[Tensor, Tensor]:
         """Each cloud's partner, int64 [B], and its Beta value, [B]."""
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a block with this exact test)
-            if not torch.compiler.is_exporting():
+            if not is_exporting():
                 check_mixable(self.name, len(seeds))
         return other_rows(seeds, 0), beta(seeds, self.quantiles, 1)
 

@@ -1,6 +1,6 @@
 """Kernels under autograd: a kernel's adjoint gives plain gradients, and the definition gives all else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -35,7 +35,8 @@ class Differentiated(torch.autograd.Function):
         args = [
             option if saved is None else saved for saved, option in zip(ctx.saved_tensors, ctx.options, strict=True)
         ]
-        wanted, found = ctx.needs_input_grad[1:], None
+        wanted = ctx.needs_input_grad[1:]
+        found: Sequence[Tensor | None] | None = None
         if all(grad is None for grad in grads):
             found = ()
         elif not torch.is_grad_enabled():  # which it is for a gradient of this gradient

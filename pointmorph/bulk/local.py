@@ -10,7 +10,7 @@ from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 
-from ..engine.files.stacks import core_count
+from ..engine.cores import core_count
 from .plan import Task
 from .work import Job, Outcome, died
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...engine.primitives import soft_targets
+from ...engine.primitives.dispatch import is_exporting
 
 
 class Prediction(NamedTuple):
@@ -72,7 +73,7 @@ def pooled(values: Tensor, axis: int) -> Tensor:
 @torch.jit.unused
 def wants_gradient() -> bool:
     """Whether this is an eager pass that a backward one may follow."""
-    return torch.is_grad_enabled() and not (torch.compiler.is_exporting() or torch.jit.is_tracing())
+    return torch.is_grad_enabled() and not (is_exporting() or torch.jit.is_tracing())
 
 
 def winners(values: Tensor) -> Tensor:

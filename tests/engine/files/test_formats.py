@@ -254,3 +254,14 @@ def test_text_in_a_numpy_file_stays_text(tmp_path):
 def test_a_mesh_with_no_face_is_written_as_its_points(tmp_path):
     nothing = np.zeros(0, np.int64)
     assert_same_scan(written(tmp_path / "out.ply", pm.Scan(CUBE, faces=pm.Faces(nothing, nothing))), pm.Scan(CUBE))
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_numpy_records_keep_names_in_any_script(tmp_path):
+    np.save(tmp_path / "in.npy", np.rec.fromarrays([*CUBE.T, np.arange(8)], names=["x", "y", "z", "強度"]))
+    np.testing.assert_array_equal(pm.read(tmp_path / "in.npy").fields["強度"], np.arange(8))
+
+
+def test_bfloat16_points_are_written_exactly(tmp_path):
+    points = torch.linspace(-1e20, 3, 24).reshape(8, 3).bfloat16() / 1e10
+    np.testing.assert_array_equal(written(tmp_path / "out.ply", points).points, points.float())
