@@ -90,5 +90,7 @@ def main(operators: Sequence[str] = tuple(CASES), interfaces: Sequence[str] = tu
     table(f"Times faster than the fastest peer, at {sizes}", "operator", "peer", f"time, {interfaces[0]}", *interfaces)
     for name in operators:
         row(name, *_cells(CASES[name], interfaces))
-    print("\n† No peer has a gradient, so both of our passes stand against its forward pass.")
+    copies = [sprint(_batch(rows, count, False).points.copy)[0] for rows, count in SIZES]
+    print(f"\nA plain copy of the points takes {' / '.join(map(duration, copies))}.")
+    print("† No peer has a gradient, so both of our passes stand against its forward pass.")
     print("A mixer gets two clouds in place of one. Where no peer can handle a size, our time is given.")

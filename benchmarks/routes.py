@@ -1,7 +1,9 @@
 """The interfaces through which an operator can be called, each as a job on a batch."""
 
 import contextlib
+import copy
 import io
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -45,6 +47,22 @@ def differentiating(job: Job) -> Job:
 @contextmanager
 def _python(operator: pm.Operator, fields: list[str], folder: Path) -> Iterator[Route]:
     yield partial(_calling, operator)
+
+
+@contextmanager
+def _first(operator: pm.Operator, fields: list[str], folder: Path) -> Iterator[Route]:
+    """Calls that are never replayed, as when each cloud has another size."""
+    twins = itertools.cycle([copy.copy(operator) for _ in range(200)])  # more than there is room to count
+    yield partial(_calling, lambda data, seed: next(twins)(data, seed))
+
+
+@contextmanager
+def _tensor(operator: pm.Operator, fields: list[str], folder: Path) -> Iterator[Route]:
+    """As a training script calls it: on tensors, with no seed."""
+    frozen = copy.deepcopy(operator).requires_grad_(False)
+    yield lambda batch: _calling(
+        lambda data, _: frozen(data), Sample(*[None if field is None else torch.tensor(field) for field in batch])
+    )
 
 
 @contextmanager
@@ -92,6 +110,8 @@ def _command(operator: pm.Operator, fields: list[str], folder: Path) -> Iterator
 
 ROUTES = {
     "python": _python,
+    "first": _first,
+    "tensor": _tensor,
     "backward": _backward,
     "onnx": partial(_graph, "onnx"),
     "pt": partial(_graph, "pt"),
