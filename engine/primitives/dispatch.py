@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 
 from .. import triton_kernels
 from ..kernels.tape import Watched
-from .gradients import Differentiated, Forms, can_be_saved
+from .gradients import LINEAR, Forms, can_be_saved, differentiated
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -144,8 +144,12 @@ def _on_tensors(kernel: Callable[..., Any], *args: Any) -> Any:
 
 
 def _backward_on_tensors(adjoint: Callable[..., Any], *args: Any) -> Any:
-    batched = any(isinstance(arg, Tensor) and torch._C._functorch.is_legacy_batchedtensor(arg) for arg in args)
-    return _on_tensors(adjoint, *args) if can_fuse(args) and not batched else None
+    for arg in args:
+        if isinstance(arg, Tensor) and (
+            arg.layout != torch.strided or torch._C._functorch.is_legacy_batchedtensor(arg)
+        ):
+            return None
+    return _on_tensors(adjoint, *args) if can_fuse(args) else None
 
 
 def primitive(
@@ -167,13 +171,15 @@ def primitive(
 
     def decorate(definition: Callable[_P, _R]) -> Callable[_P, _R]:
         name, signature = definition.__name__, inspect.signature(definition)
-        forms = adjoint and Forms(partial(_on_tensors, kernel), partial(_backward_on_tensors, adjoint), definition)
+        forms = adjoint and Forms(
+            partial(_on_tensors, kernel), partial(_backward_on_tensors, adjoint), definition, adjoint in LINEAR
+        )
 
         def on_tensors(*args: Any) -> Any:
             if can_fuse(args, differentiable):
                 return _on_tensors(kernel, *args)
             if forms and can_fuse(args, False) and can_be_saved(args):
-                return Differentiated.apply(forms, *args)
+                return differentiated(forms, args)
             if _takes_triton(name, args, differentiable):
                 return triton_kernels.load(name)(*args)
             return definition(*args)  # type: ignore[call-arg]

@@ -114,12 +114,44 @@ def test_batched_gradients_and_those_of_normals_come_from_the_definitions():
         torch.testing.assert_close(torch.autograd.functional.jacobian(augment, fields, vectorize=vectorize), want)
 
 
-def test_points_changed_before_the_backward_pass_are_noticed():
-    points = POINTS.clone().requires_grad_() * 1
-    out = pm.PointWOLF()(points, seed=1)
-    points += 1
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        out.sum().backward()
+def assert_as_unfused(function):
+    with pm.unfused():
+        want = function()
+    torch.testing.assert_close(function(), want)
+
+
+@pytest.mark.parametrize("kind", [pm.Translate, pm.Rotate, pm.Normalize, pm.PointWOLF, pm.Elastic, pm.UniformAugmentor])
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_result_can_be_written_over_its_input(kind, deep):
+    def gradient():
+        start = torch.cat([POINTS, POINTS.cos()], 2).requires_grad_()
+        rows, operator = start * 1, kind()
+        rows[..., :3], rows[..., 3:] = operator(pm.Cloud(rows[..., :3], rows[..., 3:]), seed=1)[:2]
+        return torch.autograd.grad(rows.sin().sum(), [start, *operator.parameters()], create_graph=deep)
+
+    assert_as_unfused(gradient)
+
+
+def test_inference_mode_may_make_the_normals_and_run_the_backward_pass():
+    def gradient(inferred):
+        with torch.inference_mode(inferred):
+            normals = POINTS.cos()
+        points = POINTS.clone().requires_grad_()
+        loss = pm.PointWOLF()(pm.Cloud(points, normals), seed=1).normals.sum()
+        with torch.inference_mode():
+            loss.backward()
+        return points.grad
+
+    assert_as_unfused(lambda: [gradient(False), gradient(True)])
+
+
+def test_a_sparse_gradient_can_arrive():
+    def gradient():
+        points, rows = POINTS.clone().requires_grad_(), torch.ones(2, 1, 3, dtype=torch.int64)
+        pm.Scale()(points, seed=1).gather(1, rows, sparse_grad=True).sum().backward()
+        return points.grad.to_dense()
+
+    assert_as_unfused(gradient)
 
 
 def test_points_from_inference_mode_can_teach_an_augmentor():
