@@ -4,6 +4,7 @@ No operator branches on a value, so the steps of a call depend only on the shape
 keeps coming back is recorded once, and from then on copies its fields in, runs the tape, and copies the results out.
 """
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,7 +33,8 @@ class _Snapshot:
 
     def __init__(self, operator: nn.Module) -> None:
         modules = list(operator.modules())
-        self._live = [vars(module) for module in modules] + [module._modules for module in modules if module._modules]
+        parents = [module for module in modules if module._modules or isinstance(module, nn.ModuleList)]
+        self._live = [vars(module) for module in modules] + [module._modules for module in parents]
         self._copies = [dict(attributes) for attributes in self._live]
         self._tensors = [
             (home, name, tensor, tensor.data_ptr(), tensor.requires_grad)
@@ -73,6 +75,8 @@ class _Recording:
         outputs = [array for array in ([self._outputs] if bare else self._outputs) if array is not None]
         if tape.nbytes > _LARGEST_TAPE or not all(map(tape.holds, outputs)):
             raise UnrecordableError
+        if not bare and data.normals is not None and self._outputs.normals.dtype != data.normals.dtype:
+            raise UnrecordableError  # a full call would cast a tensor of them back
         self._steps = tape.steps
 
     def run(self, data: Any, seed: Any) -> Any:
@@ -136,12 +140,16 @@ def replayed(operator: "Operator", data: Any, seed: Any) -> Any:
 
 
 def _recorded(operator: "Operator", data: Any, differentiable: bool) -> _Recording | int:
-    # Another author's operator might read state that a snapshot does not see.
-    ours = all(type(inner).__module__.startswith(("pointmorph.", "torch.")) for inner in operator.modules())
-    try:
-        return _Recording(operator, data) if ours and operator.takes_arrays(differentiable) else -_CALLS_BEFORE_RETRYING
-    except UnrecordableError:
-        return -_CALLS_BEFORE_RETRYING
+    if all(map(_is_ours, operator.modules())) and operator.takes_arrays(differentiable):
+        with suppress(UnrecordableError):
+            return _Recording(operator, data)
+    return -_CALLS_BEFORE_RETRYING
+
+
+def _is_ours(module: nn.Module) -> bool:
+    """Another author's class, or a method put on an instance, might read state that a snapshot does not see."""
+    patched = any(map(callable, vars(module).values()))
+    return type(module).__module__.startswith(("pointmorph.", "torch.")) and not patched
 
 
 def _each(function: Any, data: Any) -> Any:

@@ -74,6 +74,7 @@ def test_a_replay_gives_the_bits_of_a_full_call(name, form):
         (pm.Rotate(), POINTS.astype(np.float16)),
         (pm.Rotate(), POINTS.astype(">f4")),
         (pm.Rotate(), pm.Cloud(POINTS.astype(np.float64), POINTS)),
+        (pm.Elastic(), pm.Cloud(torch.tensor(POINTS), torch.tensor(POINTS).double())),
         (pm.Shuffle(), pm.Cloud(POINTS, labels=torch.arange(61), target=3)),
         (pm.Shuffle(), pm.Cloud(POINTS, index=np.arange(61)[::-1])),
     ],
@@ -143,6 +144,19 @@ def test_another_authors_operator_is_always_called():
     pipeline = repeated(pm.Compose(Grow()))
     state["factor"] = 2
     np.testing.assert_array_equal(pipeline(POINTS), 2 * POINTS)
+
+
+def test_a_method_put_on_an_instance_is_always_called():
+    operator, seen = pm.Scale(), []
+    operator.sample = lambda *args: seen.append(args) or pm.Scale.sample(operator, *args)
+    repeated(repeated(operator))
+    assert len(seen) == 2 * (replay.CALLS_BEFORE_RECORDING + 1)
+
+
+def test_a_first_step_reaches_the_next_call():
+    pipeline = repeated(pm.Compose())
+    pipeline.steps.append(pm.Scale())
+    assert not np.allclose(pipeline(POINTS, seed=1), POINTS)
 
 
 def test_unfused_calls_are_not_replayed():
