@@ -170,6 +170,9 @@ class Corruption(Operator, arrays=True):
         self.needs_sphere = kind in ("scale", "jitter", "rotate", "add_local")
         self.restores_sphere = kind == "scale"
 
+    def takes_arrays(self, differentiable: bool = True) -> bool:
+        return self.step.takes_arrays(differentiable) and super().takes_arrays(differentiable)
+
     def blend_obstacle(self) -> str:
         return "Corruption, which is for measuring robustness"
 

@@ -126,3 +126,9 @@ def test_each_kind_works_in_any_unit_and_scripts(kind):
 def test_bad_options_are_refused(arguments, p, message):
     with pytest.raises(ValueError, match=message):
         pm.Corruption(*arguments, p=p)
+
+
+def test_a_range_that_wants_a_gradient_gets_one():
+    corruption = pm.Corruption("jitter", 1)
+    corruption.step.spread.requires_grad_()
+    assert corruption(torch.eye(3), seed=1).requires_grad
