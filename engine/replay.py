@@ -100,17 +100,19 @@ class _Recording:
         return self._outputs.copy() if self._bare else _each(np.ndarray.copy, self._outputs)
 
 
-_kinds: dict[Any, _Recording | int] = {}
-"""For each kind of call: its recording, or how often it has come."""
+# By kind of call. They are apart so that a stream of clouds of ever new sizes does not push out the recordings.
+_recordings: dict[Any, _Recording] = {}
+_counts: dict[Any, int] = {}
 
 
 def replayed(operator: "Operator", data: Any, seed: Any) -> Any:
     """`operator(data, seed)` from a recording, or None if the call has to be made in full."""
     fields = data if type(data) is Cloud else (data,)
     container = type(fields[0])
-    if not (container is np.ndarray or container is Tensor) or not can_fuse(fields if container is Tensor else ()):
+    tensors = container is Tensor
+    if not (tensors or container is np.ndarray) or not can_fuse(fields if tensors else ()):
         return None
-    differentiable = container is Tensor and torch.is_grad_enabled()
+    differentiable = tensors and torch.is_grad_enabled()
     kind: tuple[Any, ...] = id(operator), differentiable
     for field in fields:
         if field is None:
@@ -120,30 +122,37 @@ def replayed(operator: "Operator", data: Any, seed: Any) -> Any:
         else:
             return None
 
-    known, result = _kinds.pop(kind, 0), None  # while a recording is out, no other thread can run on its arrays
-    if type(known) is int and known < CALLS_BEFORE_RECORDING:
-        known += 1
-    else:
-        arrays = _each(as_array, data) if container is Tensor else data
-        try:
-            if type(known) is int:
-                known = _recorded(operator, arrays, differentiable)
-            if type(known) is _Recording:
-                result = known.run(arrays, seed)
-        except Exception:  # bad input, or an operator that has changed: the full call deals with either
-            known = 0
-    if len(_kinds) >= _MOST_KINDS:
-        _kinds.clear()
-    if result is not None or kind not in _kinds:
-        _kinds[kind] = known
-    return _each(torch.from_numpy, result) if container is Tensor and result is not None else result
+    try:
+        data = _each(as_array, data) if tensors else data
+        # While a recording is out of the table, no other thread can run on its arrays.
+        recording = _recordings.pop(kind, None) or _counted(kind, operator, data, differentiable)
+        if recording is None:
+            return None
+        result = recording.run(data, seed)
+    except Exception:  # bad input, or an operator that has changed: the full call deals with either
+        return None
+    _recordings[kind] = recording
+    return _each(torch.from_numpy, result) if tensors else result
 
 
-def _recorded(operator: "Operator", data: Any, differentiable: bool) -> _Recording | int:
-    if all(map(_is_ours, operator.modules())) and operator.takes_arrays(differentiable):
-        with suppress(UnrecordableError):
-            return _Recording(operator, data)
-    return -_CALLS_BEFORE_RETRYING
+def _counted(kind: Any, operator: "Operator", data: Any, differentiable: bool) -> _Recording | None:
+    """Counts a call that has no recording, and makes one if its kind has come often enough."""
+    count = _counts.pop(kind, 0)
+    if count >= CALLS_BEFORE_RECORDING:
+        if all(map(_is_ours, operator.modules())) and operator.takes_arrays(differentiable):
+            with suppress(UnrecordableError):
+                recording = _Recording(operator, data)
+                _make_room(_recordings)
+                return recording
+        count = -_CALLS_BEFORE_RETRYING
+    _make_room(_counts)
+    _counts[kind] = count + 1
+    return None
+
+
+def _make_room(table: dict[Any, Any]) -> None:
+    if len(table) >= _MOST_KINDS:
+        table.clear()
 
 
 def _is_ours(module: nn.Module) -> bool:

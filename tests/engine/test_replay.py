@@ -20,7 +20,8 @@ RECORDABLE = [name for name, operator in CASES.items() if not operator.mixes and
 
 @pytest.fixture(autouse=True)
 def nothing_recorded():
-    replay._kinds.clear()
+    replay._recordings.clear()
+    replay._counts.clear()
 
 
 def in_full(operator, data, seed):
@@ -195,9 +196,16 @@ def test_threads_do_not_share_a_recordings_arrays():
         assert_identical(result, in_full(operator, points + seed, seed))
 
 
+def test_clouds_of_ever_new_sizes_leave_a_recording_in_place():
+    operator = repeated(pm.Scale())
+    for count in range(100, 400):
+        operator(np.ones((count, 3), np.float32))
+    assert replay.replayed(operator, POINTS, 1) is not None and len(replay._counts) <= 64
+
+
 def test_recordings_take_bounded_memory():
     operator = pm.Scale()
     for count in range(1, 150):
         repeated(operator, np.ones((count, 3), np.float32))
-    assert 0 < len(replay._kinds) <= 64
+    assert 0 < len(replay._recordings) <= 64
     assert replay.replayed(repeated(pm.Outliers(10**5)), POINTS, 1) is None
