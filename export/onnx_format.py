@@ -2,15 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import onnx_ir as ir
 import onnx_ir.passes.common as passes
 import torch
-from onnxscript import opset18 as op
 
 from ..engine.primitives.dispatch import for_onnx
 from .flat import FlatPipeline
+from .onnx_translations import TRANSLATIONS
 from .signature import METADATA_KEY, Signature
 from .torch_formats import capture
 
@@ -80,19 +79,6 @@ def _name_axes(graph: ir.Graph, signature: Signature) -> None:
                 value.shape = ir.Shape(map(named, value.shape))
 
 
-def _exact_scalar(
-    value: Any, dtype: int = ir.DataType.FLOAT, layout: str = "", device: str = "", pin_memory: bool = False
-) -> Any:
-    """The exporter's own translation takes every Python float through float32, even into a float64 graph."""
-    if isinstance(value, ir.Value):  # a size, known only at run time
-        return op.Cast(value, to=dtype)
-    return op.Constant(value=ir.tensor(value, dtype=ir.DataType(dtype)))
-
-
-def _exact_full_like(model: Any, value: Any, dtype: int = -1, pin_memory: bool = False, memory_format: str = "") -> Any:
-    return op.Expand(_exact_scalar(value, model.dtype if dtype == -1 else dtype), op.Shape(model))
-
-
 def write_onnx(flat: FlatPipeline, signature: Signature, path: Path) -> None:
     token = for_onnx.set(True)
     try:
@@ -104,10 +90,7 @@ def write_onnx(flat: FlatPipeline, signature: Signature, path: Path) -> None:
         input_names=list(signature.inputs),
         output_names=list(signature.outputs),
         opset_version=OPSET,
-        custom_translation_table={
-            torch.ops.aten.scalar_tensor.default: _exact_scalar,
-            torch.ops.aten.full_like.default: _exact_full_like,
-        },
+        custom_translation_table=TRANSLATIONS,
         dynamo=True,
         verbose=False,
     )

@@ -14,6 +14,7 @@ from torch import Tensor
 from .. import constants, seeding
 from ..kernels import draws as kernels
 from .dispatch import primitive
+from .orders import cycled, lowest
 from .placement import placed
 
 
@@ -103,7 +104,7 @@ def _gaussian(seeds: Tensor, count: int, stream: int, dtype: torch.dtype) -> Ten
     length = torch.sqrt(-2 * torch.log((words.to(dtype) + 1) / constants.WORD))
     angle = (words * constants.LATTICE % constants.WORD).to(dtype) * (2 * math.pi / constants.WORD)
     values = torch.cat([length * angle.cos(), length * angle.sin()], 1)
-    return values.index_select(1, torch.arange(count, device=seeds.device))
+    return cycled(values, values.size(1), count)
 
 
 @primitive(kernels.normal)
@@ -135,9 +136,4 @@ def permutation(seeds: Tensor, size: int, count: int, stream: int) -> Tensor:
     """int64 [B, count]: the start of a random order of `size` things, which begins again if it runs out."""
     # The index makes every key distinct, so any sort gives the same order.
     keys = bits(seeds, size, stream).long() * constants.WORD + torch.arange(size, device=seeds.device)
-    return keys.sort(1)[1].index_select(1, wrapped(count, size, seeds.device))
-
-
-def wrapped(count: int, size: int, device: torch.device) -> Tensor:
-    """0, 1, ... size - 1, 0, 1, ..., `count` long."""
-    return torch.arange(count, device=device) % torch.full([1], size, dtype=torch.int64, device=device)
+    return cycled(lowest(keys, count, constants.WORD * constants.WORD)[1], size, count)

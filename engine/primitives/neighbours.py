@@ -6,8 +6,8 @@ from torch import Tensor
 from .. import constants
 from ..kernels import neighbours as kernels
 from .dispatch import primitive
-from .draws import wrapped
 from .grid import snap_with_scale
+from .orders import cycled, lowest
 
 
 def _square_distances(points: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,13 +20,6 @@ def _square_distances(points: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
     return dx * dx + dy * dy + dz * dz, scale
 
 
-def lowest(values: Tensor, count: int, filler: int) -> tuple[Tensor, Tensor]:
-    """The lowest `count` of `values`, [B, M, N], and their indices. `filler` makes up for a small N."""
-    padding = torch.full([values.size(0), values.size(1), count], filler, dtype=values.dtype, device=values.device)
-    found, index = torch.cat([values, padding], 2).topk(count, 2, largest=False)
-    return found, index
-
-
 @primitive(kernels.neighbours, differentiable=False)
 def neighbours(points: Tensor, queries: Tensor, count: int) -> Tensor:
     """int64 [B, M, count]: the rows of `points` nearest to each of `queries`, [B, M, 3], nearest first.
@@ -35,8 +28,7 @@ def neighbours(points: Tensor, queries: Tensor, count: int) -> Tensor:
     """
     size = points.size(1)
     keys = _square_distances(points, queries)[0].long() * constants.WORD + torch.arange(size, device=points.device)
-    index = lowest(keys, count, constants.WORD * constants.WORD)[1]
-    return index.index_select(2, wrapped(count, size, points.device))
+    return cycled(lowest(keys, count, constants.WORD * constants.WORD)[1], size, count)
 
 
 @primitive(kernels.within, differentiable=False)

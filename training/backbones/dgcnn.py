@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ...engine.primitives import neighbours
-from ...engine.primitives.neighbours import lowest
+from ...engine.primitives.orders import lowest
 from .base import (
     Aligner,
     Backbone,

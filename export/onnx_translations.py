@@ -1,0 +1,56 @@
+"""ONNX forms of torch's operations, where the exporter's own is inexact, slow in onnxruntime, or off its GPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from onnxscript import opset18 as op
+
+_BLOCK = 128
+
+
+def _scalar_tensor(
+    value: Any, dtype: int = ir.DataType.FLOAT, layout: str = "", device: str = "", pin_memory: bool = False
+) -> Any:
+    """The exporter takes every Python number through float32, even into a float64 graph."""
+    if isinstance(value, ir.Value):  # a size, known only at run time
+        return op.Cast(value, to=dtype)
+    return op.Constant(value=ir.tensor(value, dtype=ir.DataType(dtype)))
+
+
+def _full_like(model: Any, value: Any, dtype: int = -1, pin_memory: bool = False, memory_format: str = "") -> Any:
+    return op.Expand(_scalar_tensor(value, model.dtype if dtype == -1 else dtype), op.Shape(model))
+
+
+def _argmax(values: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+    """CUDA has no ArgMax of integers, and a double holds any int32."""
+    rank = len(values.shape)
+    if values.dtype == ir.DataType.INT32:
+        values = op.Cast(values, to=ir.DataType.DOUBLE)
+    if dim is None:
+        index = op.ArgMax(op.Reshape(values, [-1]), keepdims=False)
+        return op.Reshape(index, [1] * rank) if keepdim else index
+    return op.ArgMax(values, axis=dim, keepdims=keepdim)
+
+
+def _mean(values: Any, dim: list[int] | None, keepdim: bool = False, dtype: int = -1) -> Any:
+    """onnxruntime adds floats one after another, which drifts. Along the last axis, it adds blocks here."""
+    values = values if dtype == -1 else op.Cast(values, to=dtype)
+    rank = len(values.shape or ())
+    if values.dtype != ir.DataType.FLOAT or not rank or dim not in ([-1], [rank - 1]):
+        return op.ReduceMean(values, dim or None, keepdims=keepdim)
+    count = op.Shape(values, start=-1)
+    zeros = op.ConstantOfShape(op.Concat(op.Shape(values, end=-1), op.Mod(op.Neg(count), [_BLOCK]), axis=0))
+    blocks = op.Reshape(op.Concat(values, zeros, axis=-1), [0] * (rank - 1) + [-1, _BLOCK])
+    sums = op.Cast(op.ReduceSum(blocks, [-1], keepdims=False), to=ir.DataType.DOUBLE)
+    mean = op.Div(op.ReduceSum(sums, [-1], keepdims=keepdim), op.Cast(count, to=ir.DataType.DOUBLE))
+    return op.Cast(mean, to=ir.DataType.FLOAT)
+
+
+TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    torch.ops.aten.argmax.default: _argmax,
+    torch.ops.aten.full_like.default: _full_like,
+    torch.ops.aten.mean.dim: _mean,
+    torch.ops.aten.scalar_tensor.default: _scalar_tensor,
+}
