@@ -77,6 +77,16 @@ def test_the_table_has_every_operator():
     assert {type(operator).__name__ for operator in CASES.values()} >= {*operators.__all__, "Compose", "OneOf"}
 
 
+@pytest.mark.parametrize("size", [1, 7, 300])
+def test_selecting_marks_what_sorting_would_at_the_ends_of_the_range(size):
+    scores = np.random.default_rng(size).choice([-(2**31), 1 - 2**31, 0, 2**31 - 1], size).astype(np.int32)
+    scores[0] = -(2**31)
+    counts = np.array([-1, 0, 1, size // 3, size - 1, size, size + 1])
+    with pm.unfused():
+        marks = pm.primitives.mark_lowest(torch.from_numpy(scores).repeat(7, 1), torch.from_numpy(counts))
+    np.testing.assert_array_equal(marks, scores.argsort(kind="stable").argsort() < counts[:, None])
+
+
 def test_agrees_on_a_thousand_shapes_grids_and_duplicates(runtime, many):
     runtime.assert_matches_definition(many)
 

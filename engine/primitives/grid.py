@@ -46,7 +46,10 @@ def distances(points: Tensor, centres: Tensor, box: bool) -> Tensor:
     """
     x, y, z = snap(points).unbind(1)
     each = [_box_distance(x, y, z, at) if box else square_distance(x, y, z, at) for at in centres.split(1, 1)]
-    return torch.stack(each).amin(0)
+    nearest = each[0]
+    for other in each[1:]:
+        nearest = torch.minimum(nearest, other)
+    return nearest
 
 
 @primitive(kernels.heights, differentiable=False)

@@ -3,20 +3,16 @@
 import torch
 from torch import Tensor
 
-from .. import constants
 from ..kernels import masks as kernels
 from .dispatch import primitive
-from .grid import distances, snap_with_scale, square_distance
-from .rows import take
+from .grid import snap, snap_with_scale, square_distance
+from .rows import among_lowest, marked_first, take
 
 
 @primitive(kernels.mark_lowest, differentiable=False)
 def mark_lowest(scores: Tensor, count: Tensor) -> Tensor:
     """Marks the points with the lowest int32 `scores`: `count`, [B], of them, rounded. Ties go to the lowest index."""
-    size = scores.size(1)
-    rows = torch.arange(size, device=scores.device).expand(scores.size(0), -1)
-    order = (scores.long() * constants.WORD + rows).sort(1)[1]
-    return order.scatter(1, order, rows).double() < count.detach().double().round().unsqueeze(1)
+    return among_lowest(scores, count.detach().double().round().unsqueeze(1), scores.size(1))
 
 
 @primitive(kernels.mark_ball, differentiable=False)
@@ -46,9 +42,8 @@ def marked_rows(marks: Tensor, places: Tensor) -> Tensor:
 
     Where nothing is marked, they are 0.
     """
-    flags = marks.long()
-    listed = (torch.arange(marks.size(1), device=marks.device) - flags * constants.WORD).sort(1)[1]
-    return listed.gather(1, places.long() % flags.sum(1, keepdim=True).clamp(min=1))
+    listed, count = marked_first(marks)
+    return listed.gather(1, places.long() % count.clamp(min=1))
 
 
 @primitive(kernels.carve, differentiable=False)
@@ -57,16 +52,20 @@ def carve(points: Tensor, places: Tensor, holes: Tensor) -> Tensor:
 
     Hole k takes as many points as `holes`, int64 [B, M], has entries equal to k.
     """
-    gone = torch.zeros([points.size(0), points.size(1)], dtype=torch.int64, device=points.device) > 0
+    x, y, z = snap(points).unbind(1)
+    gone = x < x
     for hole in range(places.size(1)):
-        centre = marked_rows(~gone, places[:, hole : hole + 1])
-        gone = mark_lowest((distances(points, centre, False) + 1) * ~gone, (holes <= hole).sum(1))
+        left = (~gone).int()
+        ranks = left.cumsum(1, dtype=torch.int32)
+        place = places[:, hole : hole + 1] % ranks[:, -1].unsqueeze(1).clamp(min=1)
+        centre = (ranks > place).float().argmax(1, keepdim=True)
+        count = (holes <= hole).double().sum(1, keepdim=True)
+        gone = among_lowest((square_distance(x, y, z, centre) + 1) * left, count, holes.size(1))
     return gone
 
 
 @primitive(kernels.splice)
 def splice(field: Tensor, donor: Tensor, index: Tensor, marks: Tensor) -> Tensor:
     """A per-point `field` in which each marked point has the value of row `index`, [B, N], of `donor`."""
-    for _ in range(field.dim() - 2):
-        marks = marks.unsqueeze(-1)
-    return torch.where(marks, take(donor, index), field)
+    rows = torch.arange(field.size(1), device=field.device)
+    return take(torch.cat([field, donor], 1), rows + marks * (index + (field.size(1) - rows)))
