@@ -33,8 +33,8 @@ def _along_curve(pairs: Tensor, shift: Tensor) -> Tensor:
     spread = levels
     for bit in range(1, 10):  # moves bit k to bit 3k
         spread = spread + (levels - levels % (1 << bit)) * (3 << (2 * bit - 2))
-    cells = (pairs[:, :3] + pairs[:, 4:7]).long() + shift.unsqueeze(1)
-    x, y, z = spread[cells // kernels.CURVE_STEP % kernels.CURVE_CELLS].unbind(1)
+    cells = ((pairs[:, :3] + pairs[:, 4:7]).long() + shift.unsqueeze(1)) // kernels.CURVE_STEP
+    x, y, z = spread.expand(pairs.size(0), 3, -1).gather(2, cells % kernels.CURVE_CELLS).unbind(1)
     keys = (4 * x + 2 * y + z) * constants.WORD + torch.arange(pairs.size(2), device=pairs.device)
     return pairs.gather(2, keys.sort(1)[1].unsqueeze(1).expand_as(pairs))
 
@@ -45,22 +45,24 @@ def _side(points: Tensor) -> Tensor:
     return torch.cat([snap(points), rows], 1)
 
 
-def _exchange(first: Tensor, second: Tensor, stride: Tensor) -> Tensor:
-    """`second`, after each pair has been tested against the one `stride` places from it."""
-    count = first.size(2)
-    here = torch.arange(count, device=first.device)
+def _exchange(first: list[Tensor], second: list[Tensor], stride: Tensor) -> list[Tensor]:
+    """The four planes of `second`, after each pair has been tested against the one `stride` places from it."""
+    count = first[0].size(1)
+    here = torch.arange(count, device=stride.device)
     there = torch.where(here % (2 * stride) < stride, here + stride, here - stride)
-    there = torch.where(there < count, there, here).expand_as(first)
-    offered = second.gather(2, there)
-    x, y, z, _ = ((first - first.gather(2, there)) * (second - offered)).unbind(1)
-    return torch.where((x + y + z < 0).unsqueeze(1), offered, second)
+    there = torch.where(there < count, there, here).expand_as(first[0])
+    changes = [plane.gather(1, there) - plane for plane in second]
+    x, y, z = [(first[axis] - first[axis].gather(1, there)) * changes[axis] for axis in range(3)]
+    better = (x + y + z > 0).int()  # to multiply by, as `where` would branch on every value
+    return [second[axis].addcmul(changes[axis], better) for axis in range(4)]
 
 
 def _sweep(pairs: Tensor, shift: Tensor, strides: Tensor) -> Tensor:
-    first, second = _along_curve(pairs, shift).split(4, 1)
+    planes = list(_along_curve(pairs, shift).unbind(1))
+    first, second = planes[:4], planes[4:]
     for stride in strides.unbind(0):
         second = _exchange(first, second, stride)
-    return torch.cat([first, second], 1)
+    return torch.stack(first + second, 1)
 
 
 @torch.jit.unused
