@@ -6,7 +6,7 @@ from torch import Tensor
 from ..kernels import blend as kernels
 from .affine import carried_normals, planes_of
 from .dispatch import is_for_onnx, primitive
-from .sphere import centroid, radius_of
+from .sphere import radius_of
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
@@ -39,10 +39,11 @@ def blend(
         normalize: whether to centre the blend and scale it to radius 1 before it is moved back.
         double: whether to work in float64, which a steep falloff needs.
     """
-    planes = planes_of(points)
     dtype = torch.float64 if double else points.dtype
-    centre = centroid(planes).to(dtype)
-    offsets = planes.to(dtype) - centre
+    planes = planes_of(points).to(dtype)
+    low = planes.detach().amin(2, keepdim=True)
+    centre = low + (planes - low).mean(2, keepdim=True)  # from a corner, so that a far cloud keeps its digits
+    offsets = planes - centre
     radius, inverse = radius_of(offsets)
     # The division by the radius is folded into the small tensors, which saves a pass over the points.
     anchor = (offsets.gather(2, anchors.unsqueeze(1).expand(-1, 3, -1)) * inverse).transpose(1, 2)
@@ -62,16 +63,16 @@ def blend(
     moved = ((field * offsets.unsqueeze(1)).sum(2) + product(image.transpose(1, 2), weights)) / total
 
     if normals is not None:
-        unit = (offsets * inverse).unsqueeze(1)
-        mapped = product(matrix.flatten(1, 2), unit[:, 0]).unflatten(1, [-1, 3]) + image.unsqueeze(3)
-        shares = weights / total
-        gaps = (mapped - moved.unsqueeze(1)) * shares.unsqueeze(2)
-        slopes = pull.unsqueeze(3) - falloff.unsqueeze(3) * unit
-        bending = torch.stack([(gaps[:, :, row : row + 1] * slopes).sum(1) for row in range(3)], 1)
+        unit, shares = offsets * inverse, weights / total
+        mapped = product(matrix.transpose(1, 2).flatten(1, 2), unit).unflatten(1, [3, -1])
+        gaps = (mapped + image.transpose(1, 2).unsqueeze(3) - moved.unsqueeze(2)) * shares.unsqueeze(1)
+        bending = product(pull.transpose(1, 2).unsqueeze(1), gaps)
+        if falloff.size(1) > 1:  # otherwise this is a multiple of the gaps' sum, which is 0
+            bending = bending - product(falloff.transpose(1, 2).unsqueeze(1), gaps) * unit.unsqueeze(1)
         jacobian = product(matrix.flatten(2).transpose(1, 2), shares).unflatten(1, [3, 3]) + bending
         normals = carried_normals(normals, jacobian)
 
     if normalize:
-        moved = moved - centroid(moved).to(dtype)
+        moved = moved - moved.mean(2, keepdim=True)
         radius = radius * radius_of(moved)[1]
     return (moved * radius + centre).to(points.dtype).transpose(1, 2), normals

@@ -15,6 +15,7 @@ import pointmorph as pm
 from pointmorph.engine.pipeline_file import from_document
 from pointmorph.export.runtime import open_session
 from tests.clouds import assert_same_points, blobs
+from tests.cuda_operators import off_cuda
 
 pytestmark = pytest.mark.xdist_group("export")
 
@@ -97,6 +98,32 @@ def test_float64_graphs_keep_their_precision(suffix, tmp_path):
     pipeline, points = pm.Compose(*steps), blobs(3, 100, dtype=np.float64)
     graph = pm.load_graph(pm.export_graph(pipeline, tmp_path / f"g.{suffix}", dtype="float64", up="z"))
     assert_same_points(graph(points, seed=1), pipeline(points, seed=1), 1e-12)
+
+
+def test_a_float32_centroid_does_not_drift_over_a_large_cloud(tmp_path):
+    operator = pm.PointWOLF()
+    graph = pm.load_graph(pm.export_graph(operator, tmp_path / "g.onnx"), threads=1)
+    grid = np.indices((67, 67, 67), np.float32).reshape(3, -1).T / 70  # ordered and repetitive, so errors add up
+    points = np.stack([grid, grid + 1000, grid * np.float32([1, 0, 1]) + 0.7])
+    assert_same_points(graph(points, seed=1), operator(points, seed=1))
+
+
+class Reductions(pm.Operator):
+    """Reaches each branch of the translations of `mean` and `argmax`."""
+
+    def sample(self, cloud: pm.Cloud, seeds: torch.Tensor) -> torch.Tensor:
+        points = cloud.points
+        means = points.mean(-1, keepdim=True) + points.mean(1, keepdim=True) + points.mean([1, 2])[:, None, None]
+        means = means + points.mean(2).unsqueeze(2) + points.mean(2, keepdim=True, dtype=torch.float64).float()
+        close = torch.arange(5, dtype=torch.int32) + 2**30 + seeds[:1].int() * 0  # which float32 would make equal
+        return means + close.argmax() + close.argmax(keepdim=True) + points.argmax(2, keepdim=True)
+
+    def transform(self, cloud: pm.Cloud, params: torch.Tensor) -> pm.Cloud:
+        return pm.moved(cloud, cloud.points + params, cloud.normals)
+
+
+def test_translated_operations_keep_their_meaning(tmp_path):
+    assert off_cuda(pm.export_graph(Reductions(), tmp_path / "g.onnx")) == set()  # the export checks the values
 
 
 def test_farthest_point_sampling_exports_as_a_loop(tmp_path):
