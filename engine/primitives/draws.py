@@ -14,7 +14,7 @@ from torch import Tensor
 from .. import constants, seeding
 from ..kernels import draws as kernels
 from .dispatch import primitive
-from .orders import cycled, lowest
+from .orders import columns, cycled, lowest
 from .placement import placed
 
 
@@ -104,7 +104,7 @@ def _gaussian(seeds: Tensor, count: int, stream: int, dtype: torch.dtype) -> Ten
     length = torch.sqrt(-2 * torch.log((words.to(dtype) + 1) / constants.WORD))
     angle = (words * constants.LATTICE % constants.WORD).to(dtype) * (2 * math.pi / constants.WORD)
     values = torch.cat([length * angle.cos(), length * angle.sin()], 1)
-    return cycled(values, values.size(1), count)
+    return columns(values, torch.arange(count, device=seeds.device))
 
 
 @primitive(kernels.normal)

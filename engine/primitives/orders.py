@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from .dispatch import is_for_onnx
+
 
 @torch.jit.unused
 def _always(condition: bool) -> bool:
@@ -27,9 +29,16 @@ def lowest(values: Tensor, count: int, filler: int) -> tuple[Tensor, Tensor]:
     return found, index
 
 
+def columns(values: Tensor, places: Tensor) -> Tensor:
+    """The entries `places`, [K], of the last axis of `values`."""
+    if is_for_onnx():  # where `index_select` would copy each entry by a call of its own
+        return values.gather(-1, places.expand(list(values.shape[:-1]) + [-1]))  # noqa: RUF005
+    return values.index_select(values.dim() - 1, places)
+
+
 def cycled(order: Tensor, size: int, count: int) -> Tensor:
-    """`count` entries of the last axis of `order`, which begins again after the first `size`."""
+    """`order`, whose last axis is `count` long, beginning again after the first `size`."""
     if surely(count <= size):
-        return order.narrow(-1, 0, count)
-    places = torch.arange(count, device=order.device) % torch.full([1], size, dtype=torch.int64, device=order.device)
-    return order.gather(-1, places.expand(list(order.shape[:-1]) + [count]))  # noqa: RUF005
+        return order
+    period = torch.full([1], size, dtype=torch.int64, device=order.device)
+    return columns(order, torch.arange(count, device=order.device) % period)
