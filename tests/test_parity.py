@@ -98,6 +98,8 @@ def test_agrees_on_degenerate_clouds(runtime):
     for points in [blobs(fewest, 1), blobs(3, 2), flat, line, identical, blobs(2, 50) * 1e-6, blobs(2, 50) * 1e6]:
         runtime.assert_matches_definition(with_fields(points))
         assert all(np.isfinite(array).all() for array in runtime(with_fields(points)).values())
+    if runtime.name == "onnx" and isinstance(runtime.operator, pm.PointWOLF):  # its mean is summed in blocks
+        assert runtime(with_fields(blobs(0, 5)))["points_out"].shape == (0, 5, 3)
 
 
 def test_a_cloud_depends_on_itself_and_its_seed_alone_unless_it_is_mixed(runtime):

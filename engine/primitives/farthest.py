@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import farthest as kernels
-from .dispatch import primitive
+from .dispatch import is_exporting, primitive
 from .grid import snap, square_distance
 from .orders import cycled
 
@@ -42,7 +42,7 @@ def _in_order(points: Tensor, start: Tensor, count: int) -> Tensor:
     x, y, z = snap(points).unbind(1)
     taken = torch.full_like(start, -1, dtype=torch.int32)  # below an unused duplicate's 0, so no index repeats
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a block with this exact test)
-        if count > 8 and torch.compiler.is_exporting():
+        if count > 8 and is_exporting():
             return _as_loop(x.contiguous(), y.contiguous(), z.contiguous(), start, taken, count)
     chosen = [start]
     nearest: Tensor | None = None

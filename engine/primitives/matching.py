@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .. import constants
 from ..kernels import matching as kernels
-from .dispatch import primitive
+from .dispatch import is_exporting, primitive
 from .grid import snap
 from .placement import placed
 
@@ -82,7 +82,7 @@ def _as_loop(pairs: Tensor, shifts: Tensor, strides: Tensor) -> Tensor:
 
 def _swept(pairs: Tensor, shifts: Tensor, strides: Tensor) -> Tensor:
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a block with this exact test)
-        if torch.compiler.is_exporting():
+        if is_exporting():
             return _as_loop(pairs, shifts.clone(), strides)
     for sweep in range(shifts.size(0)):
         pairs = _sweep(pairs, shifts[sweep], strides[sweep])
