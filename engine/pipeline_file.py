@@ -159,10 +159,10 @@ def _find_operator(name: str, place: str) -> type[Operator]:
         return own[matches[0]]
     if matches:
         raise ValueError(f"{place}: {name!r} could be any of {', '.join(matches)}")
-    raise ValueError(
-        f"{place}: unknown operator {name!r}: {nearest(name, [*_BUILT_IN, *own])}. "
-        "An operator of your own must be imported first (on the command line, with --import)"
-    )
+    remedy = "An operator of your own must be imported first (on the command line, with --import)"
+    if module and short not in _BUILT_IN:  # the list of built-in names would only bury the remedy
+        raise ValueError(f"{place}: unknown operator {name!r}. {remedy}. Imported so far: {', '.join(own) or 'none'}")
+    raise ValueError(f"{place}: unknown operator {name!r}: {nearest(name, [*_BUILT_IN, *own])}. {remedy}")
 
 
 def _step(entry: Any, place: str) -> Operator:

@@ -48,6 +48,8 @@ BOMB = "a0: &a0 [1, 1, 1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *
     ("text", "message"),
     [
         ("version: 1\nsteps: [PointWolf]", r"steps\[0\]: unknown operator 'PointWolf': did you mean 'PointWOLF'"),
+        ("version: 1\nsteps: [__main__.Wring]", r"'__main__.Wring'\. An operator of your own must be imported"),
+        ("version: 1\nsteps: [pm.Jitter]", "did you mean 'Jitter'"),
         ("version: 1\nsteps: [Flip, {OneOf: {steps: [{Jitter: {stdd: 1}}]}}]", r"steps\[1\].steps\[0\].*'stdd'.*'std'"),
         ("version: 1\nsteps: [{Rotate: {axis: eular}}]", "axis='eular' is not valid: did you mean 'euler'"),
         ("version: 1\nsteps: [{Rotate: 30}]", "key: value"),
