@@ -104,6 +104,8 @@ def _explain(error: ValidationError, hint: Any, value: object) -> str:
     first = error.errors()[0]
     if first["type"] == "value_error":
         return str(first["ctx"]["error"])
+    if first["type"] == "is_instance_of" and isinstance(value, type) and hint in value.__mro__:
+        return f"that is the class; write {value.__name__}()"
     for choices in (hint, *typing.get_args(hint)):
         if typing.get_origin(choices) is Literal:
             return nearest(value, typing.get_args(choices))
@@ -130,7 +132,10 @@ def validated(init: Callable[..., None], owner: object, args: Any, kwargs: Any) 
         try:
             return adapters[key].validate_python((value,))[0]
         except ValidationError as error:
-            raise ValueError(f"{name}: {key}={value!r} is not valid: {_explain(error, hints[key], value)}") from None
+            cause = _explain(error, hints[key], value)
+            if kinds.get(key) == inspect.Parameter.VAR_POSITIONAL and isinstance(value, list | tuple):
+                cause += f"; pass them one by one, as in {name}(*{key})"
+            raise ValueError(f"{name}: {key}={value!r} is not valid: {cause}") from None
 
     for key, value in bound.arguments.items():
         if key in adapters and kinds.get(key) != inspect.Parameter.VAR_KEYWORD:
