@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-_REMEDY = "use .pt2 or .onnx, or run `pip install 'torch<2.14'`"
+_REMEDY = "use .pt2 or .onnx, or run `pip install 'torch<2.15'`"
 
 
 def check_writable() -> None:
