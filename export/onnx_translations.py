@@ -1,6 +1,7 @@
-"""ONNX forms of torch's operations, where the exporter's own is inexact, slow in onnxruntime, or off its GPU."""
+"""ONNX forms of torch's operations, where the exporter's own is missing, inexact, slow, or off onnxruntime's GPU."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import onnx_ir as ir
@@ -50,9 +51,17 @@ def _mean(values: Any, dim: list[int] | None, keepdim: bool = False, dtype: int 
     return op.Cast(mean, to=ir.DataType.FLOAT)
 
 
+def _stride(values: Any, dim: int) -> Any:
+    """In a loop's body, torch 2.16 may take a size from the stride of a contiguous tensor."""
+    rank = len(values.shape)
+    sizes = [op.Shape(values, start=axis, end=axis + 1) for axis in range(dim % rank + 1, rank)]
+    return op.Squeeze(reduce(op.Mul, sizes or [op.Constant(value_ints=[1])]))
+
+
 TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.aten.argmax.default: _argmax,
     torch.ops.aten.full_like.default: _full_like,
     torch.ops.aten.mean.dim: _mean,
     torch.ops.aten.scalar_tensor.default: _scalar_tensor,
+    torch.ops.aten.sym_stride.int: _stride,
 }

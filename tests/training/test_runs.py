@@ -60,6 +60,7 @@ def assert_same_run(one, other, **tolerance):
     assert [record["epoch"] for record in history(one)] == [record["epoch"] for record in history(other)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_a_run_that_is_interrupted_at_each_write_resumes_to_the_same_weights(name, tmp_path, monkeypatch):
     want, write, seen = train(tmp_path / "whole", **METHODS[name]), folder.write_tensors, set()
