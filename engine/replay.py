@@ -110,7 +110,7 @@ def replayed(operator: "Operator", data: Any, seed: Any) -> Any:
     fields = data if type(data) is Cloud else (data,)
     container = type(fields[0])
     tensors = container is Tensor
-    if not (tensors or container is np.ndarray) or not can_fuse(fields if tensors else ()):
+    if not (tensors or container is np.ndarray):
         return None
     differentiable = tensors and torch.is_grad_enabled()
     kind: tuple[Any, ...] = id(operator), differentiable
@@ -121,6 +121,8 @@ def replayed(operator: "Operator", data: Any, seed: Any) -> Any:
             kind += field.shape, field.dtype
         else:
             return None
+    if not can_fuse(fields if tensors else ()):
+        return None
 
     try:
         data = _each(as_array, data) if tensors else data
