@@ -56,7 +56,7 @@ class _Recording:
 
     def __init__(self, operator: "Operator", data: Any) -> None:
         self._operator = operator  # which also reserves its id
-        self._snapshot, tape = _Snapshot(operator), Tape()
+        self.snapshot, tape = _Snapshot(operator), Tape()
         self._bare = bare = type(data) is np.ndarray
         self._inputs: Any = tape.input(data) if bare else Cloud(*map(tape.input, data))
         points = data if bare else data[0]
@@ -80,8 +80,6 @@ class _Recording:
         self._steps = tape.steps
 
     def run(self, data: Any, seed: Any) -> Any:
-        if not self._snapshot.is_current():
-            raise UnrecordableError
         if self._bare:
             self._inputs[...] = data
         else:
@@ -128,12 +126,14 @@ def replayed(operator: "Operator", data: Any, seed: Any) -> Any:
         data = _each(as_array, data) if tensors else data
         # While a recording is out of the table, no other thread can run on its arrays.
         recording = _recordings.pop(kind, None) or _counted(kind, operator, data, differentiable)
-        if recording is None:
+        if recording is None or not recording.snapshot.is_current():
             return None
-        result = recording.run(data, seed)
+        try:
+            result = recording.run(data, seed)
+        finally:
+            _recordings[kind] = recording
     except Exception:  # bad input, or an operator that has changed: the full call deals with either
         return None
-    _recordings[kind] = recording
     return _each(torch.from_numpy, result) if tensors else result
 
 

@@ -1,6 +1,7 @@
 """Recording work on arrays as a flat list of calls, which can run again on the same memory with no Python between."""
 
 import operator
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -50,7 +51,7 @@ class Tape:
         if not isinstance(value, np.ndarray):
             return value
         view = value.view(Watched)
-        view.tape = self
+        view.tape = weakref.proxy(self)  # steps hold views of it, and no collector sees a cycle through those
         return view
 
     def plain(self, value: Any) -> Any:

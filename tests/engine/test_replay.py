@@ -1,5 +1,7 @@
 """A small call that comes back is replayed from a recording, which must never show in a result."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -209,3 +211,17 @@ def test_recordings_take_bounded_memory():
         repeated(operator, np.ones((count, 3), np.float32))
     assert 0 < len(replay._recordings) <= 64
     assert replay.replayed(repeated(pm.Outliers(10**5)), POINTS, 1) is None
+
+
+def test_a_dropped_recording_frees_its_arrays():
+    repeated(pm.load("pointwolf-modelnet40"))
+    points = weakref.ref(replay._recordings.popitem()[1]._inputs)
+    gc.collect()
+    assert points() is None
+
+
+def test_bad_input_does_not_cost_a_recording():
+    operator = repeated(pm.Rotate())
+    with pytest.raises(ValueError, match="NaN"):
+        operator(POINTS * np.nan)
+    assert replay.replayed(operator, POINTS, 1) is not None
