@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..constants import SMALLEST_SQUARE
-from .bounds import checking, vouch
+from .bounds import checking, vouches
 from .lanes import larger, like, sincos
 from .runtime import Array, fitted, flat_row, kernel, launch, over_rows
 from .vectors import dot, place, plus, store, triple, vector_at
@@ -40,11 +40,13 @@ def _for_row(model: Any, values: Array | None, row: int, otherwise: int) -> Any:
 def _scale_shift(
     first: int, last: int, points: Array, scale: Array | None, shift: Array | None, check: bool, out: Array
 ) -> None:
+    sound = True
     for row in range(first, last):
         factors, shifts = _for_row(out, scale, row, 1), _for_row(out, shift, row, 0)
         squares = place(flat_row(points, row), triple(out, (0, 0, 0)), factors, shifts, flat_row(out, row))
-        if check:
-            vouch(squares)
+        sound &= vouches(squares)
+    if check and not sound:
+        raise OverflowError
 
 
 def scale_shift(points: Array, scale: Array | None, shift: Array | None) -> Array:

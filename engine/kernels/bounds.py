@@ -12,19 +12,24 @@ checking = ContextVar("checking", default=False)
 
 
 @kernel(inline=True)
-def vouch(squares: Any) -> None:
-    """Raises OverflowError unless coordinates with this sum of squares are certainly in range."""
-    if not squares < MAX_COORDINATE**2 / 2:
-        raise OverflowError
+def vouches(squares: Any) -> Any:
+    """Whether coordinates with this sum of squares are certainly in range.
+
+    If not, a loop raises OverflowError as its very last step: Numba never frees an array that is in use at a `raise`.
+    """
+    return squares < MAX_COORDINATE**2 / 2
 
 
 @kernel("reassoc", "contract")
 def _check(first: int, last: int, vectors: Array) -> None:
+    sound = True
     for row in range(first, last):
         values, squares = flat_row(vectors, row), like(vectors, 0)
         for i in range(len(values)):
             squares += values[i] * values[i]
-        vouch(squares)
+        sound &= vouches(squares)
+    if not sound:
+        raise OverflowError
 
 
 def surely_in_range(vectors: Array) -> bool:

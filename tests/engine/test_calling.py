@@ -1,5 +1,8 @@
 """What a call accepts, gives back and refuses."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -138,3 +141,13 @@ def test_a_bad_value_is_found_wherever_it_lies_and_the_largest_good_ones_pass(op
         with pytest.raises(ValueError, match=f"of point {place[1]} of cloud {place[0]} is"):
             operator(bad)
     np.testing.assert_array_equal(np.isfinite(operator(points * dtype(9.9e17))), True)
+
+
+@pytest.mark.parametrize("operator", [pm.Scale(), pm.Shear()], ids=repr)
+def test_refused_points_are_not_kept_alive(operator):
+    points = spoiled(np.nan)
+    with pytest.raises(ValueError, match="NaN"):
+        operator(points)
+    points = weakref.ref(points)
+    gc.collect()
+    assert points() is None
